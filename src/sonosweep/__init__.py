@@ -1,0 +1,25 @@
+"""Measured 3D volumes from untracked ultrasound clips, and a part's place in a full image."""
+
+from importlib import import_module
+from typing import Any
+
+# Each public name and its module. They load on first use, so that `--help` stays quick.
+_HOMES = {
+    "Finding": "core.findings",
+    "Image": "core.image",
+    "InputError": "core.errors",
+    "Region": "core.region",
+    "Sweep": "core.sweep",
+    "Trajectory": "core.trajectory",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sonosweep' has no attribute {name!r}")
+    return getattr(import_module(f"sonosweep.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

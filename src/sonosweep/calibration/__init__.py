@@ -1,0 +1,1 @@
+"""From measurements at known distances to a probe's model."""

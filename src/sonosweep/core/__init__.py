@@ -1,0 +1,1 @@
+"""Value types, errors, rigid geometry, kernels and threads."""

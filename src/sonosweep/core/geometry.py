@@ -1,0 +1,74 @@
+"""Rigid motions as 4 x 4 matrices. Every function takes one or a stack of them.
+
+A twist is six numbers: a rotation vector in radians, then a translation in millimetres.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from sonosweep.core.arrays import Floats
+
+# What a reflection in the plane z = 0 does to each part of a twist.
+MIRROR_SIGNS = np.array([-1.0, -1.0, 1.0, 1.0, 1.0, -1.0])
+
+
+def pose_from_twist(twists: ArrayLike) -> Floats:
+    """Rotate by the first three numbers, then shift by the last three: (..., 6) -> (..., 4, 4).
+
+    >>> move(pose_from_twist([0, 0, np.pi / 2, 0, 0, 5]), [[1, 0, 0]]).round(9)
+    array([[0., 1., 5.]])
+    """
+    values = np.array(twists, dtype=float)
+    flat = values.reshape(-1, 6)
+    poses = np.tile(np.eye(4), (len(flat), 1, 1))
+    poses[:, :3, :3] = Rotation.from_rotvec(flat[:, :3]).as_matrix()
+    poses[:, :3, 3] = flat[:, 3:]
+    return poses.reshape(*values.shape[:-1], 4, 4)
+
+
+def twist_from_pose(poses: Floats) -> Floats:
+    """The inverse of `pose_from_twist`: (..., 4, 4) -> (..., 6)."""
+    flat = poses.reshape(-1, 4, 4)
+    turns = Rotation.from_matrix(flat[:, :3, :3].copy()).as_rotvec()
+    return np.concatenate([turns, flat[:, :3, 3]], axis=1).reshape(*poses.shape[:-2], 6)
+
+
+def invert(poses: Floats) -> Floats:
+    """The opposite motions."""
+    inverse = np.array(poses, dtype=float)
+    inverse[..., :3, :3] = np.swapaxes(poses[..., :3, :3], -1, -2)
+    inverse[..., :3, 3:] = -inverse[..., :3, :3] @ poses[..., :3, 3:]
+    return inverse
+
+
+def move(poses: Floats, points: ArrayLike) -> Floats:
+    """Every point under every pose: (..., 4, 4) and (points, 3) -> (..., points, 3)."""
+    turned = np.asarray(points, dtype=float) @ np.swapaxes(poses[..., :3, :3], -1, -2)
+    return np.asarray(turned + poses[..., None, :3, 3])
+
+
+def mirror(poses: Floats) -> Floats:
+    """The same motions in a world reflected in z = 0, which speckle cannot tell apart."""
+    flip = np.array([1.0, 1.0, -1.0, 1.0])
+    return poses * np.outer(flip, flip)
+
+
+def cross_matrix(vectors: Floats) -> Floats:
+    """Matrices with `cross_matrix(a) @ b == cross(a, b)`: (..., 3) -> (..., 3, 3)."""
+    return np.asarray(np.cross(np.eye(3), vectors[..., None, :]))
+
+
+def point_jacobian(points: Floats) -> Floats:
+    """How a small twist moves each point: (..., 3) -> (..., 3, 6)."""
+    turn = -cross_matrix(points)
+    return np.concatenate([turn, np.broadcast_to(np.eye(3), turn.shape)], axis=-1)
+
+
+def adjoint(a_from_b: Floats) -> Floats:
+    """Matrices that restate a small twist of space b in space a: (..., 4, 4) -> (..., 6, 6)."""
+    turn = a_from_b[..., :3, :3]
+    matrices = np.zeros((*a_from_b.shape[:-2], 6, 6))
+    matrices[..., :3, :3] = matrices[..., 3:, 3:] = turn
+    matrices[..., 3:, :3] = cross_matrix(a_from_b[..., :3, 3]) @ turn
+    return matrices

@@ -1,0 +1,113 @@
+"""The frames of one clip, with what is known about them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sonosweep.core.arrays import Bools, Bytes, Floats
+from sonosweep.core.errors import InputError, require_positive
+from sonosweep.core.findings import Finding
+from sonosweep.core.trajectory import Trajectory
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Sweep:
+    """Grey frames, (frames, rows, cols), as a viewer shows them.
+
+    Frames of another type than uint8 are scaled to it, all alike. Grey level 0 means no echo or
+    unknown, so readers put it in the place of colour overlays.
+
+    `spacing_mm` is the pixel size (x, y), or one number for both. `shear_mm` is how far x moves
+    with each row. `tracked` holds the poses that the file carries. `window_px` (left, top, right,
+    bottom; the last two just outside) bounds the search for the scanned region, and `mask`
+    replaces that search. Neither moves the origin of frame space.
+
+    >>> Sweep(np.zeros((2, 4, 4), np.uint8), spacing_mm=(0.25, 0.5)).mm_from_px @ [2, 8]
+    array([0.5, 4. ])
+    """
+
+    frames: Bytes
+    spacing_mm: tuple[float, float] | None
+    shear_mm: float
+    times_s: Floats | None
+    tracked: Trajectory | None
+    window_px: tuple[int, int, int, int] | None
+    mask: Bools | None
+    findings: tuple[Finding, ...]
+
+    def __init__(
+        self,
+        frames: ArrayLike,
+        spacing_mm: ArrayLike | None = None,
+        *,
+        shear_mm: float = 0.0,
+        times_s: ArrayLike | None = None,
+        tracked: Trajectory | None = None,
+        window_px: tuple[int, int, int, int] | None = None,
+        mask: ArrayLike | None = None,
+        findings: tuple[Finding, ...] = (),
+    ) -> None:
+        vars(self).update(
+            frames=_as_bytes(frames),
+            spacing_mm=None if spacing_mm is None else _as_spacing(spacing_mm),
+            shear_mm=float(shear_mm),
+            times_s=None if times_s is None else np.asarray(times_s, dtype=float),
+            tracked=tracked,
+            window_px=window_px,
+            mask=None if mask is None else np.asarray(mask, dtype=bool),
+            findings=findings,
+        )
+        for name, values in (("times", self.times_s), ("poses", self.tracked)):
+            if values is not None and len(values) != len(self):
+                raise InputError(f"There are {len(values)} {name} for {len(self)} frames.")
+        if self.mask is not None and (self.mask.shape != self.shape or not self.mask.any()):
+            raise InputError(
+                f"The region's mask is empty or has shape {self.mask.shape}, not {self.shape}.",
+                hint="Give a picture of one frame's size that is white where the echoes are.",
+            )
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns of a frame."""
+        return self.frames.shape[1], self.frames.shape[2]
+
+    @property
+    def mm_from_px(self) -> Floats:
+        """The 2 x 2 matrix from (col, row) to frame space."""
+        if self.spacing_mm is None:
+            raise InputError(
+                "The sweep does not record its pixel size.",
+                hint="Give it in millimetres with --spacing, or give the imaging depth shown on "
+                "the screen with --depth (in Python: spacing_mm= or depth_mm=).",
+            )
+        return np.array([[self.spacing_mm[0], self.shear_mm], [0.0, self.spacing_mm[1]]])
+
+
+def _as_spacing(spacing_mm: ArrayLike) -> tuple[float, float]:
+    sizes = np.ravel(np.asarray(spacing_mm, dtype=float))
+    if len(sizes) not in (1, 2):
+        raise InputError(f"The pixel size is one number or two (x, y); got {len(sizes)}.")
+    return require_positive(sizes[0], "Pixel size"), require_positive(sizes[-1], "Pixel size")
+
+
+def _as_bytes(frames: ArrayLike) -> Bytes:
+    stack = np.asarray(frames)
+    if stack.ndim != 3 or stack.size == 0 or stack.dtype.kind not in "uif":
+        raise InputError(
+            f"A sweep is numbers of shape (frames, rows, cols); got {stack.dtype} {stack.shape}."
+        )
+    if stack.dtype == np.uint8:
+        return np.ascontiguousarray(stack)
+    low, high = float(stack.min()), float(stack.max())
+    if not np.isfinite(high - low):
+        raise InputError("The frames hold NaN or infinity.", hint="Replace those values with 0.")
+    if low >= 0 and 2 < high <= 255:  # grey levels already, in a wider type
+        low, high = 0.0, 255.0
+    scaled = np.empty(stack.shape, np.uint8)
+    for frame, source in zip(scaled, stack, strict=True):
+        frame[:] = np.rint((source - low) * (255 / (high - low or 1)))
+    return scaled

@@ -1,0 +1,35 @@
+"""Spreads calls that release the GIL over the processor's cores."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TypeVar
+
+from sonosweep.core.errors import InputError
+from sonosweep.core.progress import counted
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or `SONOSWEEP_THREADS` where that is set."""
+    if asked := os.environ.get("SONOSWEEP_THREADS"):
+        if not asked.isdecimal() or int(asked) < 1:
+            raise InputError(f"SONOSWEEP_THREADS must be a positive whole number; got {asked!r}.")
+        return int(asked)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def spread(work: Callable[[T], R], items: Iterable[T], stage: str | None = None) -> list[R]:
+    """Return `[work(item) for item in items]`, computed on threads; announce `stage` if given."""
+    jobs, context = list(items), copy_context()
+    pool = ThreadPoolExecutor(thread_count())
+    try:
+        results = pool.map(lambda job: context.copy().run(work, job), jobs)
+        return list(counted(results, stage, len(jobs)) if stage else results)
+    finally:
+        pool.shutdown(cancel_futures=True)

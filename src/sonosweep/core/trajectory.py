@@ -1,0 +1,113 @@
+"""Where each frame of a sweep lay."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sonosweep.core.arrays import Bools, Floats
+from sonosweep.core.errors import InputError
+from sonosweep.core.findings import Finding
+from sonosweep.core.geometry import move, point_jacobian
+from sonosweep.core.region import Region
+from sonosweep.core.uncertainty import Uncertainty
+
+OK = "ok"
+REPEATED = "repeated"  # the same picture as the frame before
+TOO_FAST = "too_fast"  # too far from the frame before to measure; the step is bridged
+NO_CONTACT = "no_contact"  # no speckle to measure; the step is bridged
+NO_POSE = "no_pose"  # the tracker gave no valid pose; the pose is a filler
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Trajectory:
+    """One pose a frame, (frames, 4, 4), each from frame space to the world, in millimetres.
+
+    `status` has a word for each frame and defaults to "ok". `uncertainty` is None for poses that
+    count as exact and for a method that states none. `mirror_settled` is False while the sweep may
+    equally have gone the other way. `region` is the scanned region, where it is known.
+    `method` names the source of the poses.
+    """
+
+    poses: Floats
+    times_s: Floats | None = None
+    status: tuple[str, ...] = ()
+    uncertainty: Uncertainty | None = None
+    mirror_settled: bool = True
+    findings: tuple[Finding, ...] = ()
+    region: Region | None = None
+    method: str = "supplied"
+
+    def __post_init__(self) -> None:
+        poses = np.asarray(self.poses, dtype=float)
+        if poses.shape[1:] != (4, 4) or not len(poses) or not np.isfinite(poses).all():
+            raise InputError(f"Poses must be finite, of shape (frames, 4, 4); got {poses.shape}.")
+        object.__setattr__(self, "poses", poses)
+        object.__setattr__(self, "status", tuple(self.status) or (OK,) * len(poses))
+        if len(self.status) != len(poses):
+            raise InputError(f"There are {len(self.status)} statuses for {len(poses)} poses.")
+
+    def __len__(self) -> int:
+        return len(self.poses)
+
+    @property
+    def usable(self) -> Bools:
+        """The frames that belong in a volume: in contact, placed and not repeats."""
+        return ~np.isin(self.status, (REPEATED, NO_CONTACT, NO_POSE))
+
+    @property
+    def centres_mm(self) -> Floats:
+        """The path of the scanned region's centre through the world: (frames, 3)."""
+        return move(self.poses, self._points_mm.mean(axis=0, keepdims=True))[:, 0]
+
+    @property
+    def length_mm(self) -> float:
+        """The distance between the centres of the first and last frames."""
+        return self.distance_mm(0, len(self) - 1)[0]
+
+    @property
+    def length_sd_mm(self) -> float | None:
+        """The standard deviation of `length_mm`."""
+        return self.distance_mm(0, len(self) - 1)[1]
+
+    @cached_property
+    def covariances(self) -> Floats | None:
+        """The covariance of each pose's error as a twist on the right: (frames, 6, 6)."""
+        return self.uncertainty.covariances(self.poses) if self.uncertainty else None
+
+    @cached_property
+    def sd_mm(self) -> Floats | None:
+        """For each frame, the expected RMS position error over the scanned region."""
+        return self.uncertainty.sd_mm(self.poses, self._points_mm) if self.uncertainty else None
+
+    def distance_mm(
+        self,
+        frame_a: int,
+        frame_b: int,
+        point_a_mm: ArrayLike | None = None,
+        point_b_mm: ArrayLike | None = None,
+    ) -> tuple[float, float | None]:
+        """The distance between a point (x, y) of one frame and one of another, and its deviation.
+
+        A point defaults to the centre of the scanned region.
+        """
+        centre = self._points_mm.mean(axis=0)
+        points = [
+            centre if point is None else np.append(np.asarray(point, float), 0.0)
+            for point in (point_a_mm, point_b_mm)
+        ]
+        ends = list(zip((frame_a, frame_b), points, strict=True))
+        start, end = (move(self.poses[frame], [point])[0] for frame, point in ends)
+        distance = float(np.linalg.norm(end - start))
+        if self.uncertainty is None:
+            return distance, None
+        along = (end - start) / distance if distance else self.poses[frame_a, :3, 2]
+        gradients = np.zeros((len(self), 6))
+        for sign, (frame, point) in zip((-1, 1), ends, strict=True):
+            gradients[frame] += sign * along @ self.poses[frame, :3, :3] @ point_jacobian(point)
+        return distance, self.uncertainty.variance(self.poses, gradients) ** 0.5
+
+    @property
+    def _points_mm(self) -> Floats:
+        return self.region.points_mm if self.region else np.zeros((1, 3))

@@ -1,0 +1,51 @@
+"""How wrong a trajectory may be."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sonosweep.core.arrays import Floats
+from sonosweep.core.geometry import adjoint, invert, point_jacobian
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Uncertainty:
+    """A Gaussian model of the errors of all poses together.
+
+    The true pose of a frame is `pose @ pose_from_twist(error)`. The error is the sum of two parts:
+
+    - `step_covariances`, (frames, 6, 6): what each frame adds to the error of the one before it,
+      independently of the others, so that it accumulates as a random walk.
+    - `modes`, (modes, frames, 6): errors that many frames share, such as the calibration's scale.
+      Each mode is the error of every frame for one standard deviation of one independent cause.
+
+    `scale_sd` repeats, for people to read, the relative error of the elevation scale in `modes`.
+    """
+
+    step_covariances: Floats
+    modes: Floats
+    scale_sd: float = 0.0
+
+    def covariances(self, poses: Floats) -> Floats:
+        """The covariance of each frame's error: (frames, 6, 6)."""
+        back = adjoint(invert(poses))
+        walk = np.cumsum(self._world_steps(poses), axis=0)
+        by_frame = self.modes.transpose(1, 2, 0)
+        return np.asarray(back @ walk @ back.mT + by_frame @ by_frame.mT)
+
+    def sd_mm(self, poses: Floats, points_mm: Floats) -> Floats:
+        """For each frame, the expected RMS position error over points of frame space."""
+        jacobians = point_jacobian(points_mm)
+        moments = (jacobians.mT @ jacobians).mean(axis=0)
+        return np.asarray(np.sqrt((self.covariances(poses) * moments).sum(axis=(1, 2)).clip(0)))
+
+    def variance(self, poses: Floats, gradients: Floats) -> float:
+        """The variance of any quantity, given its derivative by each frame's error, (frames, 6)."""
+        in_world = np.einsum("ni,nij->nj", gradients, adjoint(invert(poses)))
+        from_here_on = np.cumsum(in_world[::-1], axis=0)[::-1]
+        walk = np.einsum("ni,nij,nj->", from_here_on, self._world_steps(poses), from_here_on)
+        return float(max(walk, 0) + (np.einsum("kni,ni->k", self.modes, gradients) ** 2).sum())
+
+    def _world_steps(self, poses: Floats) -> Floats:
+        forth = adjoint(poses)
+        return np.asarray(forth @ self.step_covariances @ forth.mT)

@@ -1,0 +1,1 @@
+"""Error measures between two sets of poses."""

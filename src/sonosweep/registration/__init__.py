@@ -1,0 +1,1 @@
+"""A part's place in a full image: searches, similarity, refinement, verdict."""

@@ -1,0 +1,1 @@
+"""Phantoms, probes and hand motion with known truth."""

@@ -1,0 +1,1 @@
+"""From pixels to pair measurements: scanned region, texture, in-plane motion, correlation."""

@@ -1,0 +1,1 @@
+"""From pair measurements and a probe's model to a trajectory."""

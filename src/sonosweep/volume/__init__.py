@@ -1,0 +1,1 @@
+"""From frames and poses to voxels, reslices and measurements."""
