@@ -51,7 +51,7 @@ def move(poses: Floats, points: ArrayLike) -> Floats:
 def mirror(poses: Floats) -> Floats:
     """The same motions in a world reflected in z = 0, which speckle cannot tell apart."""
     flip = np.array([1.0, 1.0, -1.0, 1.0])
-    return poses * np.outer(flip, flip)
+    return np.asarray(poses * np.outer(flip, flip))
 
 
 def cross_matrix(vectors: Floats) -> Floats:
