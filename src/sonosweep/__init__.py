@@ -11,6 +11,8 @@ _HOMES = {
     "Region": "core.region",
     "Sweep": "core.sweep",
     "Trajectory": "core.trajectory",
+    "read_poses": "workflows.sweeps",
+    "read_sweep": "workflows.sweeps",
 }
 __all__ = sorted(_HOMES)
 
