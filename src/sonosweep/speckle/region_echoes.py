@@ -18,48 +18,56 @@ def find_echoes(frames: Bytes) -> tuple[Bools, Bools]:
     low, high = frames.min(axis=0), frames.max(axis=0)
     change = high - low
     stroke = 2 * max(round(min(low.shape) / 200), 1) + 1  # wider than the lines of a letter
-    background, noise = _background(frames[0], change)
-    areas = [_morph(frame > background + noise, cv2.MORPH_OPEN, stroke) for frame in frames]
+    background, noise = _background(high, change)
+    lit = (_morph(frame > background, cv2.MORPH_CLOSE, 3) for frame in frames)
+    areas = [_morph(each, cv2.MORPH_OPEN, stroke) for each in lit]
     echoes = np.logical_or.reduce(areas) & _above_ringing(high, background)
     if len(frames) > 1:
         echoes &= cv2.blur((change > noise) * np.uint8(255), (stroke, stroke)) > 64
     if not echoes.any():
         return echoes, echoes
 
-    if len(frames) > 1:
-        still = change <= max(np.median(change[echoes][::7]) / 5, noise)
-    else:
-        still = high >= 0.95 * high.max()  # one frame shows only that marks are drawn brightest
-    marks = _marks(low, high, still, stroke)
+    # The more frames, the less likely that speckle stays as it is by chance. With very few, a mark
+    # must also be among the brightest things in the picture, or black.
+    still = change <= max(np.median(change[echoes][::7]) * len(frames) / 60, noise)
+    if len(frames) < 5:
+        brightest = low >= np.percentile(high[echoes][::7], 99.5)
+        still &= (brightest | (high <= background)) if len(frames) > 1 else brightest
+    marks = _marks(low, frames[len(frames) // 2], still, stroke)
     furniture = marks | (still & (low > background + _MARK_CONTRAST))
-    echoes = _morph(echoes & ~marks, cv2.MORPH_OPEN, stroke)
+    echoes = _morph(_morph(echoes, cv2.MORPH_CLOSE, 3) & ~marks, cv2.MORPH_OPEN, stroke)
     typical = np.median([np.count_nonzero(area & echoes) for area in areas])
     sparse = bool(typical < 0.3 * np.count_nonzero(echoes))
     return _main_parts(echoes, furniture, stroke, sparse), marks
 
 
-def _background(frame: Bytes, change: Bytes) -> tuple[int, int]:
-    """The grey level of the empty screen, and how much a frame grabber's noise changes it."""
-    levels, changes = (np.r_[a[0], a[-1], a[:, 0], a[:, -1]] for a in (frame, change))
-    steady = (changes <= 12) & (levels <= 64)
-    level = int(np.bincount(levels[steady], minlength=1).argmax())
-    empty = steady & (abs(levels.astype(int) - level) <= 2)
+def _background(high: Bytes, change: Bytes) -> tuple[int, int]:
+    """The highest grey level of the empty screen, and how much a frame grabber's noise moves it."""
+    rim = np.ones(high[::4, ::4].shape, bool)
+    width = max(min(rim.shape) // 12, 1)
+    rim[width:-width, width:-width] = False
+    levels, changes = high[::4, ::4][rim].astype(int), change[::4, ::4][rim]
+    steady = (changes <= 8) & (levels <= 64)
+    usual = np.convolve(np.bincount(levels[steady], minlength=3), [1, 2, 1], "same").argmax()
+    empty = steady & (abs(levels - usual) <= 2)
     if empty.mean() < 0.2:  # the echoes reach the edges
         return 0, 0
-    return level, int(1.5 * np.percentile(changes[empty], 75))
+    noise = int(2 * np.percentile(changes[empty], 60))
+    return int(usual) + noise // 2, noise
 
 
 def _above_ringing(high: Bytes, background: int) -> Bools:
     """Leaves out the faint halo that lossy coding spreads round a bright edge."""
     level = np.maximum(high, background) - np.uint8(background)
-    return np.asarray(level > cv2.dilate(level, np.ones((9, 9), np.uint8)) // 5)
+    near, far = (cv2.dilate(level, np.ones((size, size), np.uint8)) for size in (7, 33))
+    return np.asarray((level > near // 5) & (level > far // 25))
 
 
-def _marks(low: Bytes, high: Bytes, still: Bools, stroke: int) -> Bools:
+def _marks(low: Bytes, frame: Bytes, still: Bools, stroke: int) -> Bools:
     """Thin bright or dark lines that stay in place, merged into blots that cannot be read."""
     around = np.ones((2 * stroke + 1,) * 2, np.uint8)
     bright = cv2.morphologyEx(low, cv2.MORPH_TOPHAT, around) > _MARK_CONTRAST
-    dark = cv2.morphologyEx(high, cv2.MORPH_BLACKHAT, around) > _MARK_CONTRAST
+    dark = cv2.morphologyEx(frame, cv2.MORPH_BLACKHAT, around) > _MARK_CONTRAST
     lines = still & (bright | dark)
     if not lines.any():
         return lines
@@ -88,4 +96,8 @@ def _main_parts(echoes: Bools, furniture: Bools, stroke: int, sparse: bool) -> B
 
 def _morph(mask: Bools, operation: int, size: int) -> Bools:
     square = np.ones((size, size), np.uint8)
-    return np.asarray(cv2.morphologyEx(mask.view(np.uint8), operation, square)).view(bool)
+    if operation == cv2.MORPH_OPEN:  # a line along the frame's edge is as thin as any other
+        result = cv2.morphologyEx(mask.view(np.uint8), operation, square, borderValue=(0,))
+    else:
+        result = cv2.morphologyEx(mask.view(np.uint8), operation, square)
+    return np.asarray(result).view(bool)

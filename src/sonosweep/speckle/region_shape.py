@@ -44,6 +44,11 @@ def _slanting_sides(rows: Floats, first: Floats, last: Floats) -> tuple[_Side, _
     pairs = []
     for down in (1, -1):
         left, right = _outer_side(down * rows, -first), _outer_side(down * rows, last)
+        # Scans are symmetric, so one clear side says how a ragged one leans.
+        if right and not left:
+            left = _parallel_side(down * rows, -first, right)
+        elif left and not right:
+            right = _parallel_side(down * rows, last, left)
         if left and right and abs(np.arctan(left.slope) - np.arctan(right.slope)) < np.radians(15):
             left = _Side(-left.start, -down * left.slope, left.support)
             pairs.append((left, right._replace(slope=down * right.slope)))
@@ -73,6 +78,17 @@ def _outer_side(rows: Floats, ends: Floats) -> _Side | None:
     straight = on.sum() > 0.3 * in_view and slope > _SLOPES[0]
     # The last pixel of a row lies, on average, half a pixel inside the edge.
     return _Side(float(start) + 0.5, float(slope), int(on.sum())) if straight else None
+
+
+def _parallel_side(rows: Floats, ends: Floats, other: _Side) -> _Side | None:
+    """The line that leans like the other side and just holds the echoes, if it is a side."""
+    starts = ends - other.slope * rows
+    start = float(np.percentile(starts, 98))
+    touching = rows[(abs(starts - start) < 2 * np.hypot(1, other.slope)) & (ends < ends.max())]
+    # Any line touches a corner; a side is touched along a stretch.
+    if len(touching) < 8 or np.ptp(touching) < 0.12 * len(rows):
+        return None
+    return _Side(start + 0.5, other.slope, len(touching))
 
 
 def _wedge(echoes: Bools, box: Bools, left: _Side, right: _Side, mm_from_px: Floats) -> Region:
