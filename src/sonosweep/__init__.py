@@ -5,12 +5,17 @@ from typing import Any
 
 # Each public name and its module. They load on first use, so that `--help` stays quick.
 _HOMES = {
+    "Blending": "volume.compounder",
     "Finding": "core.findings",
     "Image": "core.image",
     "InputError": "core.errors",
     "Region": "core.region",
     "Sweep": "core.sweep",
     "Trajectory": "core.trajectory",
+    "simulate": "simulation.scan",
+    "Volume": "volume.volume",
+    "compound": "workflows.compound",
+    "reconstruct": "workflows.reconstruct",
     "read_poses": "workflows.sweeps",
     "read_sweep": "workflows.sweeps",
 }

@@ -1,0 +1,44 @@
+"""Distances between found and true poses. Poses are (frames, 4, 4), points (points, 3) in a frame."""
+
+import numpy as np
+
+from sonosweep.core.arrays import Floats
+from sonosweep.core.geometry import invert, mirror, move
+
+
+def from_first(poses: Floats) -> Floats:
+    """The poses in the first frame's space."""
+    return np.asarray(invert(poses[0]) @ poses)
+
+
+def from_previous(poses: Floats) -> Floats:
+    """Each pose but the first, in the space of the frame before: (frames - 1, 4, 4)."""
+    return np.asarray(invert(poses[:-1]) @ poses[1:])
+
+
+def forwards_from_first(poses: Floats, points_mm: Floats) -> Floats:
+    """The poses in the first frame's space, mirrored if need be so that net travel is to +z."""
+    relative = from_first(poses)
+    return relative if move(relative[-1], points_mm)[:, 2].mean() >= 0 else mirror(relative)
+
+
+def point_errors_mm(found_poses: Floats, true_poses: Floats, points_mm: Floats) -> Floats:
+    """The distance between the found and true place of each point: (frames, points)."""
+    return np.asarray(np.linalg.norm(move(found_poses - true_poses, points_mm), axis=-1))
+
+
+def frame_errors_mm(found_poses: Floats, true_poses: Floats, points_mm: Floats) -> Floats:
+    """For each frame, the RMS distance between the found and true places of the points.
+
+    >>> shifted = np.eye(4)[None] + 3 * np.eye(4, k=3)
+    >>> frame_errors_mm(shifted, np.eye(4)[None], np.zeros((1, 3)))
+    array([3.])
+    """
+    squared = point_errors_mm(found_poses, true_poses, points_mm) ** 2
+    return np.asarray(np.sqrt(squared.mean(axis=-1)))
+
+
+def path_length_mm(poses: Floats, points_mm: Floats) -> float:
+    """How far the centre of the points travels, along its path."""
+    centres = move(poses, points_mm.mean(axis=0, keepdims=True))[:, 0]
+    return float(np.linalg.norm(np.diff(centres, axis=0), axis=1).sum())
