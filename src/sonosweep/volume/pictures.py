@@ -1,0 +1,82 @@
+"""Prepares frames for a volume: only the scanned pixels, shrunk to about a voxel's size."""
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from sonosweep.core.arrays import Bytes, Floats
+from sonosweep.core.region import Region
+from sonosweep.volume.insertion import ECHO, OUTSIDE, SHADOW
+
+_BLACK = 10  # grey levels up to this hold no echo
+
+
+class Shrinker:
+    """Cuts frames to the region and joins blocks of pixels into cells no larger than a voxel.
+
+    A cell is the mean of its block, so that small pixels do not alias, or with `brightest` its
+    maximum. Cells just outside the region repeat the nearest one inside, so that interpolation at
+    the edge meets neither black nor the text on the screen.
+    """
+
+    def __init__(self, region: Region, voxel_mm: float, brightest: bool = False) -> None:
+        left, top, right, bottom = region.box_px
+        size = np.array([right - left, bottom - top])
+        sides_mm = np.linalg.norm(region.mm_from_px, axis=0)
+        self._block = np.clip(voxel_mm / sides_mm + 1e-6, 1, size).astype(int)
+        self._cells = -(-size // self._block)
+        self._window = np.s_[top:bottom, left:right]
+        self._spare = (self._cells * self._block - size).tolist()
+        self._brightest = brightest
+        self._mask = self._cut(region.mask.astype(np.uint8) * np.uint8(255))
+
+        share = np.pad(cv2.resize(self._mask, self._cells.tolist(), None, 0, 0, cv2.INTER_AREA), 1)
+        inside = share >= min(127, share.max())
+        self._states = np.where(inside, ECHO, OUTSIDE).astype(np.uint8)
+        self._partial = np.flatnonzero(inside & (share < 255) & (not brightest))
+        self._gain = 255 / share.flat[self._partial]
+        around = np.ones((3, 3), bool)
+        self._edge = np.flatnonzero(inside & ~ndimage.binary_erosion(inside, around))
+        self._rim = np.flatnonzero(ndimage.binary_dilation(inside, around) & ~inside)
+        nearest = ndimage.distance_transform_edt(~inside, None, False, True)
+        self._rim_source = np.ravel_multi_index(tuple(nearest), inside.shape).flat[self._rim]
+
+        px_from_cell = np.diag([*self._block, 1.0])
+        px_from_cell[:2, 2] = np.array([left, top]) + (self._block - 1) / 2 - self._block
+        self.mm_from_cell: Floats = np.vstack([region.mm_from_px @ px_from_cell[:2], [0, 0, 1]])
+        self.shape: tuple[int, int] = inside.shape
+
+    def __call__(self, frame: Bytes) -> Bytes:
+        """The grey level and the state of each cell: (2, rows, cols), with a border of one."""
+        pixels = self._cut(frame) & self._mask
+        both = np.zeros((2, *self.shape), np.uint8)
+        grey, states = both
+        if self._brightest:
+            cols, rows = self._block
+            peaks = cv2.dilate(pixels, np.ones((rows, cols), np.uint8), anchor=(0, 0))
+            grey[1:-1, 1:-1] = peaks[::rows, ::cols]
+        else:
+            grey[1:-1, 1:-1] = cv2.resize(pixels, self._cells.tolist(), None, 0, 0, cv2.INTER_AREA)
+        flat = grey.reshape(-1)
+        flat[self._partial] = np.minimum(flat[self._partial] * self._gain + 0.5, 255)
+        flat[self._rim] = flat[self._rim_source]
+        states[:] = self._states
+        self._mark_shadows(grey, states)
+        return both
+
+    def _cut(self, frame: Bytes) -> Bytes:
+        cols, rows = self._spare
+        window = frame[self._window]
+        return np.pad(window, ((0, rows), (0, cols))) if rows or cols else window
+
+    def _mark_shadows(self, grey: Bytes, states: Bytes) -> None:
+        """Black that reaches the region's edge is lost contact or shadow; a cyst is enclosed."""
+        seeds = self._edge[grey.reshape(-1)[self._edge] <= _BLACK]
+        if len(seeds) < 0.02 * len(self._edge):
+            return
+        black = ((grey <= _BLACK) & (states != OUTSIDE)).view(np.uint8)
+        count, pieces = cv2.connectedComponents(black, connectivity=4)
+        reaches_edge = np.zeros(count, np.uint8)
+        reaches_edge[pieces.reshape(-1)[seeds]] = 1
+        shadow = cv2.dilate(reaches_edge.take(pieces), np.ones((3, 3), np.uint8))
+        states[(shadow > 0) & (states != OUTSIDE)] = SHADOW

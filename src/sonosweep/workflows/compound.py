@@ -1,0 +1,147 @@
+"""Sweeps and their poses to a volume."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sonosweep.core.errors import InputError
+from sonosweep.core.findings import Finding
+from sonosweep.core.geometry import move
+from sonosweep.core.region import Region
+from sonosweep.core.sweep import Sweep
+from sonosweep.core.trajectory import Trajectory
+from sonosweep.speckle.region import find_region
+from sonosweep.volume.compounder import Blending, Compounder
+from sonosweep.volume.gaps import gap_findings
+from sonosweep.volume.grid import Grid, default_voxel_mm, hull_mm, pixel_mm, snug_axes
+from sonosweep.volume.scan import Scan
+from sonosweep.volume.volume import Volume
+from sonosweep.workflows.sweeps import as_sweep, read_poses
+
+SweepSource = Sweep | str | Path
+PoseSource = Trajectory | str | Path
+
+
+def compound(
+    sweep: SweepSource | Sequence[SweepSource],
+    trajectory: PoseSource | Sequence[PoseSource | None] | None = None,
+    voxel_mm: float | None = None,
+    *,
+    world_axes: bool = False,
+    **blending: Any,
+) -> Volume:
+    """Make one volume of a sweep, or of several whose poses share a world.
+
+    `trajectory` defaults to the poses that the sweep carries. The default voxel is a pixel, or
+    coarser to keep to about 12 million voxels. The box follows the frames unless `world_axes` is
+    set. The other keywords are those of `Blending`: `mode`, `interpolation`, `max_gap_mm`,
+    `weighted` and `position_sd`.
+    """
+    how = Blending(**blending)
+    scans = [as_scan(*pair) for pair in paired(sweep, trajectory)]
+    return compound_scans(scans, voxel_mm, how, world_axes)
+
+
+def compound_scans(
+    scans: Sequence[Scan], voxel_mm: float | None, blending: Blending, world_axes: bool = False
+) -> Volume:
+    """The volume of sweeps whose poses and regions are known."""
+    _require_one_world([scan.trajectory for scan in scans])
+    if blending.position_sd and not any(scan.trajectory.uncertainty for scan in scans):
+        raise InputError(
+            "These poses state no uncertainty, so there is no volume of position errors.",
+            hint="Track with the default method, or keep poses.json beside poses.csv.",
+        )
+    axes = np.eye(3) if world_axes else snug_axes(scans[0].usable_poses)
+    corners = [move(scan.usable_poses, hull_mm(scan.region)) @ axes for scan in scans]
+    bounds = np.concatenate([np.stack([part.min(1), part.max(1)], 1) for part in corners]) @ axes.T
+    if voxel_mm is None:
+        voxel_mm = default_voxel_mm(bounds, axes, min(pixel_mm(scan.region) for scan in scans))
+    compounder = Compounder(Grid.around(bounds, axes, voxel_mm), blending)
+    findings: list[Finding] = []
+    for number, scan in enumerate(scans, start=1):
+        compounder.add_sweep(scan)
+        for finding in gap_findings(scan.trajectory, scan.region, blending.max_gap_mm):
+            prefix = f"Sweep {number}: " if len(scans) > 1 else ""
+            findings.append(replace(finding, message=prefix + finding.message))
+    settled = all(scan.trajectory.mirror_settled for scan in scans)
+    return replace(compounder.volume(), mirror_settled=settled, findings=tuple(findings))
+
+
+def paired(
+    sweeps: SweepSource | Sequence[SweepSource],
+    poses: PoseSource | Sequence[PoseSource | None] | None,
+) -> list[tuple[SweepSource, PoseSource | None]]:
+    """Each sweep with its poses, whether one or several were given."""
+    many: list[SweepSource] = _listed(sweeps)
+    theirs: list[PoseSource | None] = [None] * len(many) if poses is None else _listed(poses)
+    if not many or len(many) != len(theirs):
+        raise InputError(
+            f"There are {len(many)} sweeps and {len(theirs)} sets of poses.",
+            hint="Give one set of poses for each sweep, in the same order.",
+        )
+    return list(zip(many, theirs, strict=True))
+
+
+def as_scan(source: SweepSource, poses: PoseSource | None = None, **scale: Any) -> Scan:
+    """A sweep with the poses given, or else tracked with the `scale` given, or else its own.
+
+    `scale` holds keywords of `track`.
+    """
+    sweep = as_sweep(source)
+    scaled = scale.get("probe") is not None or scale.get("length_mm") is not None
+    trajectory = poses if poses is not None or scaled else sweep.tracked
+    if trajectory is None:
+        from sonosweep.workflows.track import track
+
+        trajectory = track(sweep, **scale)
+    elif any(value not in (None, False, "joint") for value in scale.values()):
+        raise InputError(
+            "The sweep has poses, so the options for tracking it would have no effect.",
+            hint="Give either poses, or a scale (--probe, --length) and its options.",
+        )
+    if not isinstance(trajectory, Trajectory):
+        trajectory = read_poses(trajectory, sweep)
+    region = _region(sweep, trajectory.region)
+    if region is not trajectory.region:
+        trajectory = replace(trajectory, region=region)
+    return Scan(sweep, trajectory, region)
+
+
+def _region(sweep: Sweep, known: Region | None) -> Region:
+    """The region that came with the poses, unless the user has drawn or cropped another."""
+    if known is None:
+        return find_region(sweep)
+    if known.mask.shape != sweep.shape or not np.allclose(
+        known.mm_from_px, sweep.mm_from_px, rtol=0.01, atol=1e-6
+    ):
+        raise InputError(
+            "The poses were found in frames of another size or pixel size than this sweep's.",
+            hint="Read the sweep with the options that it was tracked with.",
+        )
+    if sweep.mask is not None:
+        return known if np.array_equal(known.mask, sweep.mask) else find_region(sweep)
+    if sweep.window_px is not None:
+        inset = np.subtract(known.box_px, sweep.window_px) * [1, 1, -1, -1]
+        return known if inset.min() >= 0 else find_region(sweep)
+    return known
+
+
+def _require_one_world(trajectories: list[Trajectory]) -> None:
+    own_worlds = sum(
+        each.method != "supplied" and np.allclose(each.poses[0], np.eye(4), atol=1e-5)
+        for each in trajectories
+    )
+    settled = all(each.mirror_settled for each in trajectories)
+    if len(trajectories) > 1 and (own_worlds > 1 or not settled):
+        raise InputError(
+            "These sweeps share no world: poses found from speckle start at their own first frame.",
+            hint="Give poses from one tracker, or place each sweep in the same reference volume.",
+        )
+
+
+def _listed(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, list | tuple) else [values]

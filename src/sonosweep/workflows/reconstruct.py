@@ -1,0 +1,140 @@
+"""The main job: a clip to a folder with a volume, poses, a summary and a report."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from sonosweep.core.errors import InputError, require_positive
+from sonosweep.core.sweep import Sweep
+from sonosweep.core.threads import spread
+from sonosweep.core.trajectory import Trajectory
+from sonosweep.io.images import write_image
+from sonosweep.io.output import whole_outputs
+from sonosweep.io.poses import write_poses
+from sonosweep.report.page import report_html
+from sonosweep.report.summary import summarise
+from sonosweep.volume.compounder import Blending
+from sonosweep.volume.scan import Scan
+from sonosweep.volume.volume import Volume
+from sonosweep.workflows.compound import PoseSource, SweepSource, as_scan, compound_scans, paired
+
+Format = Literal["nrrd", "nii.gz", "mha"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class VolumeSettings:
+    """What to make of the frames. `coverage` also writes a mask of the scanned voxels."""
+
+    voxel_mm: float | None = None
+    blending: Blending = field(default_factory=Blending)
+    world_axes: bool = False
+    coverage: bool = False
+    format: Format = "nrrd"
+
+    def __post_init__(self) -> None:
+        if self.voxel_mm is not None:
+            require_positive(self.voxel_mm, "The voxel size")
+        if self.format not in get_args(Format):
+            raise InputError(f"{self.format!r} is not one of {', '.join(get_args(Format))}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction:
+    """What `reconstruct` wrote. `summary` is the content of summary.json."""
+
+    volume: Volume
+    trajectories: tuple[Trajectory, ...]
+    summary: dict[str, Any]
+
+    @property
+    def trajectory(self) -> Trajectory:
+        """The poses of the first, usually the only, sweep."""
+        return self.trajectories[0]
+
+
+def reconstruct(
+    sweep: SweepSource | Sequence[SweepSource],
+    output: str | Path,
+    *,
+    poses: PoseSource | Sequence[PoseSource | None] | None = None,
+    voxel_mm: float | None = None,
+    blending: Blending | None = None,
+    world_axes: bool = False,
+    coverage: bool = False,
+    format: Format = "nrrd",
+    overwrite: bool = False,
+    **scale: Any,
+) -> Reconstruction:
+    """Write the volume, poses, summary and report of a sweep into the folder `output`.
+
+    Without `poses`, the sweep is tracked with `scale`, the keywords of `track` (`probe`,
+    `length_mm`, ...); without either, it must carry poses. Several sweeps need poses in one world.
+    """
+    settings = VolumeSettings(
+        voxel_mm=voxel_mm,
+        blending=blending or Blending(),
+        world_axes=world_axes,
+        coverage=coverage,
+        format=format,
+    )
+    pairs = paired(sweep, poses)
+    with whole_outputs(Path(output), output_names(len(pairs)), overwrite) as scratch:
+        return _write([as_scan(*pair, **scale) for pair in pairs], scratch, settings)
+
+
+def write_reconstruction(
+    sweep: Sweep, trajectory: Trajectory, folder: Path, settings: VolumeSettings | None = None
+) -> Reconstruction:
+    """Write what `reconstruct` writes, for a job that adds files of its own.
+
+    `folder` is the scratch folder of `whole_outputs`, entered with at least `output_names()`.
+    """
+    return _write([as_scan(sweep, trajectory)], folder, settings or VolumeSettings())
+
+
+def output_names(sweeps: int = 1) -> list[str]:
+    """Every file that a reconstruction may write."""
+    stems = ("volume", "coverage", "position_sd")
+    return [
+        *(f"{stem}.{suffix}" for stem in stems for suffix in get_args(Format)),
+        *(f"{stem}.{suffix}" for stem in _pose_stems(sweeps) for suffix in ("csv", "json")),
+        "summary.json",
+        "report.html",
+    ]
+
+
+def header(mirror_settled: bool) -> dict[str, str]:
+    """What an image file's header says about the mirror. `descrip` is the key that NIfTI keeps."""
+    note = "" if mirror_settled else ": may be mirrored, direction of travel unknown"
+    return {"descrip": f"sonosweep{note}", "mirror_settled": str(mirror_settled).lower()}
+
+
+def _write(scans: list[Scan], folder: Path, settings: VolumeSettings) -> Reconstruction:
+    volume = compound_scans(scans, settings.voxel_mm, settings.blending, settings.world_axes)
+    summary = summarise(scans, volume, settings.blending)
+    images = {
+        "volume": volume,
+        "coverage": volume.coverage if settings.coverage else None,
+        "position_sd": volume.position_sd,
+    }
+
+    def write_images() -> None:
+        for stem, image in images.items():
+            if image is not None:
+                path = folder / f"{stem}.{settings.format}"
+                write_image(image, path, header(volume.mirror_settled))
+
+    def write_report() -> None:
+        (folder / "report.html").write_text(report_html(scans, volume, summary), encoding="utf-8")
+
+    spread(lambda write: write(), (write_images, write_report))
+    for scan, stem in zip(scans, _pose_stems(len(scans)), strict=True):
+        write_poses(scan.trajectory, folder / f"{stem}.csv")
+    (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+    return Reconstruction(volume, tuple(scan.trajectory for scan in scans), summary)
+
+
+def _pose_stems(sweeps: int) -> list[str]:
+    return ["poses", *(f"poses-{number}" for number in range(2, sweeps + 1))]
