@@ -1,4 +1,4 @@
-"""Distances between found and true poses. Poses are (frames, 4, 4), points (points, 3) in a frame."""
+"""Distances between found and true poses, (frames, 4, 4), at points of a frame, (points, 3)."""
 
 import numpy as np
 

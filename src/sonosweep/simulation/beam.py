@@ -41,7 +41,7 @@ def elevation_profile(
     """The pulse-echo field of a strip behind a lens, by diffraction: (depths, offsets).
 
     Sound from each part of the strip is summed with its delay, squared for the way there and back,
-    and summed over the pulse's band. That gives the focus, the side lobes and the curved wavefronts.
+    and summed over the pulse's band. That gives the focus, side lobes and curved wavefronts.
     """
     share = np.linspace(-1, 1, 41)
     strip, taper = share * scanner.aperture_mm / 2, 1 - 0.6 * share**2
@@ -108,7 +108,7 @@ def beams_of(scanner: Scanner) -> Beams:
 def _tabulated_profile(
     scanner: Scanner, depths: Floats
 ) -> tuple[NDArray[np.complex128], Floats, float]:
-    """The profile at each depth, faded out where 99.5% of its energy is in; that reach; the step."""
+    """The profile by depth, faded out where 99.5% of its energy is in; the reach; the step."""
     far = scanner.depth_mm + _LENS_MM
     defocus = scanner.aperture_mm * max(1, far / scanner.focus_mm - 1) / 2
     widest = defocus + 1.5 * scanner.wavelength_mm * far / scanner.aperture_mm

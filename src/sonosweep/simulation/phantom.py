@@ -66,7 +66,7 @@ def vessel(
 
 @dataclass(frozen=True)
 class Phantom:
-    """Scatterers without bounds. The defaults give even speckle; later shapes cover earlier ones."""
+    """Scatterers without bounds. The default is even speckle; later shapes cover earlier ones."""
 
     shapes: tuple[Ellipsoid, ...] = ()
     texture_db: float = 0.0

@@ -17,7 +17,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     "convex": {"radius_mm": 25.0, "angle_deg": 50.0},
     "sector": {"radius_mm": 6.0, "angle_deg": 70.0},
 }
-_DEEP = {
+_DEEP: dict[str, Any] = {
     "shape": (220, 280),
     "pixel_mm": 0.25,
     "frequency_mhz": 3.5,

@@ -8,37 +8,41 @@ import cv2
 import numpy as np
 
 from sonosweep.core.arrays import Bools, Bytes
+from sonosweep.speckle.region_marks import MARK_CONTRAST, find_marks, morph
 
-_MARK_CONTRAST = 40  # grey levels by which a drawn mark stands out from what is around it
 _LEAST_SHARE = 0.005  # of the frame, below which what changes is a clock or a cursor
 
 
 def find_echoes(frames: Bytes) -> tuple[Bools, Bools]:
     """The pixels that surely show echoes, and those hidden by marks, from a few spread frames."""
     low, high = frames.min(axis=0), frames.max(axis=0)
-    change = high - low
+    change = high - low if len(frames) > 1 else _grain(high)
     stroke = 2 * max(round(min(low.shape) / 200), 1) + 1  # wider than the lines of a letter
     background, noise = _background(high, change)
-    lit = (_morph(frame > background, cv2.MORPH_CLOSE, 3) for frame in frames)
-    areas = [_morph(each, cv2.MORPH_OPEN, stroke) for each in lit]
+    lit = (morph(frame > background, cv2.MORPH_CLOSE, 3) for frame in frames)
+    areas = [morph(each, cv2.MORPH_OPEN, stroke) for each in lit]
     echoes = np.logical_or.reduce(areas) & _above_ringing(high, background)
-    if len(frames) > 1:
-        echoes &= cv2.blur((change > noise) * np.uint8(255), (stroke, stroke)) > 64
+    echoes &= cv2.blur((change > noise) * np.uint8(255), (stroke, stroke)) > 64
     if not echoes.any():
         return echoes, echoes
 
-    # The more frames, the less likely that speckle stays as it is by chance. With very few, a mark
-    # must also be among the brightest things in the picture, or black.
-    still = change <= max(np.median(change[echoes][::7]) * len(frames) / 60, noise)
-    if len(frames) < 5:
-        brightest = low >= np.percentile(high[echoes][::7], 99.5)
-        still &= (brightest | (high <= background)) if len(frames) > 1 else brightest
-    marks = _marks(low, frames[len(frames) // 2], still, stroke)
-    furniture = marks | (still & (low > background + _MARK_CONTRAST))
-    echoes = _morph(_morph(echoes, cv2.MORPH_CLOSE, 3) & ~marks, cv2.MORPH_OPEN, stroke)
+    marks, still = find_marks(frames, echoes, noise, stroke)
+    furniture = marks | (still & (low > background + MARK_CONTRAST))
+    echoes = morph(morph(echoes, cv2.MORPH_CLOSE, 3) & ~marks, cv2.MORPH_OPEN, stroke)
     typical = np.median([np.count_nonzero(area & echoes) for area in areas])
-    sparse = bool(typical < 0.3 * np.count_nonzero(echoes))
-    return _main_parts(echoes, furniture, stroke, sparse), marks
+    if typical < 0.3 * np.count_nonzero(echoes):  # small things in water: each one counts
+        return _main_parts(echoes, echoes, furniture, stroke, 0.0), marks
+    solid = morph(frames[len(frames) // 2] > background + MARK_CONTRAST / 2, cv2.MORPH_OPEN, stroke)
+    return _main_parts(echoes, solid, furniture, stroke, 0.02), marks
+
+
+def _grain(frame: Bytes) -> Bytes:
+    """Stands in for change where there is one frame: speckle varies both ways, a bar does not."""
+    along_row, down_column = (
+        cv2.morphologyEx(frame, cv2.MORPH_GRADIENT, np.ones(size, np.uint8))
+        for size in ((1, 5), (5, 1))
+    )
+    return np.asarray(np.minimum(along_row, down_column), np.uint8)
 
 
 def _background(high: Bytes, change: Bytes) -> tuple[int, int]:
@@ -48,7 +52,9 @@ def _background(high: Bytes, change: Bytes) -> tuple[int, int]:
     rim[width:-width, width:-width] = False
     levels, changes = high[::4, ::4][rim].astype(int), change[::4, ::4][rim]
     steady = (changes <= 8) & (levels <= 64)
-    usual = np.convolve(np.bincount(levels[steady], minlength=3), [1, 2, 1], "same").argmax()
+    counts = np.convolve(np.bincount(levels[steady], minlength=3), [1, 2, 1], "same")
+    darkest = np.argmax(counts >= 0.3 * counts.max())  # a grey banner may fill more of the rim
+    usual = darkest + counts[darkest : darkest + 6].argmax()
     empty = steady & (abs(levels - usual) <= 2)
     if empty.mean() < 0.2:  # the echoes reach the edges
         return 0, 0
@@ -63,41 +69,19 @@ def _above_ringing(high: Bytes, background: int) -> Bools:
     return np.asarray((level > near // 5) & (level > far // 25))
 
 
-def _marks(low: Bytes, frame: Bytes, still: Bools, stroke: int) -> Bools:
-    """Thin bright or dark lines that stay in place, merged into blots that cannot be read."""
-    around = np.ones((2 * stroke + 1,) * 2, np.uint8)
-    bright = cv2.morphologyEx(low, cv2.MORPH_TOPHAT, around) > _MARK_CONTRAST
-    dark = cv2.morphologyEx(frame, cv2.MORPH_BLACKHAT, around) > _MARK_CONTRAST
-    lines = still & (bright | dark)
-    if not lines.any():
-        return lines
-    _, parts, stats, _ = cv2.connectedComponentsWithStats(lines.view(np.uint8))
-    lines[lines] = stats[parts[lines], cv2.CC_STAT_AREA] > stroke + 2  # smaller ones are chance
-    words = _morph(lines, cv2.MORPH_CLOSE, 3 * stroke)
-    return _morph(words, cv2.MORPH_DILATE, stroke)
-
-
-def _main_parts(echoes: Bools, furniture: Bools, stroke: int, sparse: bool) -> Bools:
+def _main_parts(echoes: Bools, solid: Bools, furniture: Bools, stroke: int, least: float) -> Bools:
     """The largest patch of echoes, and those that a dark gap has cut off from it.
 
-    In a `sparse` picture, such as wires in water, every patch counts that is not beside furniture.
+    A small patch, down to the share `least` of the largest, counts if it stands apart from the
+    screen's furniture and is `solid`, as the smear of an ECG trace is not.
     """
-    joined = _morph(echoes, cv2.MORPH_CLOSE, stroke)
+    joined = morph(echoes, cv2.MORPH_CLOSE, stroke)
     count, parts = cv2.connectedComponents(joined.view(np.uint8))
     sizes = np.bincount(parts[echoes], minlength=count)
-    keep = sizes >= 0.1 * sizes.max()
-    if sparse:
-        beside = _morph(furniture, cv2.MORPH_DILATE, 5 * stroke)
-        keep |= np.bincount(parts[echoes & beside], minlength=count) == 0
+    beside = echoes & morph(furniture, cv2.MORPH_DILATE, 5 * stroke)
+    apart = np.bincount(parts[beside], minlength=count) < 0.6 * sizes
+    filled = np.bincount(parts[echoes & solid], minlength=count) > 0.25 * sizes
+    keep = (sizes >= 0.25 * sizes.max()) | (apart & filled & (sizes >= least * sizes.max()))
     if sizes[keep].sum() < _LEAST_SHARE * echoes.size:
         return np.zeros_like(echoes)
     return np.asarray(echoes & keep.take(parts))
-
-
-def _morph(mask: Bools, operation: int, size: int) -> Bools:
-    square = np.ones((size, size), np.uint8)
-    if operation == cv2.MORPH_OPEN:  # a line along the frame's edge is as thin as any other
-        result = cv2.morphologyEx(mask.view(np.uint8), operation, square, borderValue=(0,))
-    else:
-        result = cv2.morphologyEx(mask.view(np.uint8), operation, square)
-    return np.asarray(result).view(bool)

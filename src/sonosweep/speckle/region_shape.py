@@ -9,14 +9,18 @@ from sonosweep.core.arrays import Bools, Floats
 from sonosweep.core.region import Region
 
 _SLOPES = (0.04, 8.0)  # columns a row: the least and the most that a slanting side leans out
+_SKEW = np.radians(15)  # the most by which one side leans more than the other
 
 
 class _Side(NamedTuple):
-    """The line `col = start + slope * row`, and the number of rows whose echoes end on it."""
+    """The line `col = start + slope * row`, the number of rows whose echoes end on it, and
+    whether those are a good share of the rows that it passes.
+    """
 
     start: float
     slope: float
     support: int
+    clear: bool = True
 
 
 def fit_shape(echoes: Bools, mm_from_px: Floats) -> Region:
@@ -45,11 +49,15 @@ def _slanting_sides(rows: Floats, first: Floats, last: Floats) -> tuple[_Side, _
     for down in (1, -1):
         left, right = _outer_side(down * rows, -first), _outer_side(down * rows, last)
         # Scans are symmetric, so one clear side says how a ragged one leans.
-        if right and not left:
-            left = _parallel_side(down * rows, -first, right)
-        elif left and not right:
-            right = _parallel_side(down * rows, last, left)
-        if left and right and abs(np.arctan(left.slope) - np.arctan(right.slope)) < np.radians(15):
+        if right and right.clear and not (left and left.clear):
+            left = _parallel_side(down * rows, -first, right) or left
+        elif left and left.clear and not (right and right.clear):
+            right = _parallel_side(down * rows, last, left) or right
+        if not left or not right or abs(np.arctan(left.slope) - np.arctan(right.slope)) > _SKEW:
+            continue
+        # Ragged sides count if they meet at a tip, as the dark corners of a rectangle do not.
+        narrowest = left.start + right.start + (left.slope + right.slope) * (down * rows).min()
+        if (left.clear and right.clear) or narrowest < 0.2 * (last.max() - first.min()):
             left = _Side(-left.start, -down * left.slope, left.support)
             pairs.append((left, right._replace(slope=down * right.slope)))
     return max(pairs, key=lambda pair: pair[0].support + pair[1].support, default=None)
@@ -64,20 +72,24 @@ def _outer_side(rows: Floats, ends: Floats) -> _Side | None:
     if not leaning.any():
         return None
     slopes, a = slopes[leaning, None], a[leaning, None]
-    tolerance = max(1.5, len(rows) / 300)
+    tolerance = max(2.0, len(rows) / 300)
     beyond = (ends - ends[a] - slopes * (rows - rows[a])) / np.hypot(1, slopes) / tolerance
     on_line = (abs(beyond) < 1) & (ends < ends.max())  # a side may be cut off by the screen
     best = int((on_line.sum(axis=1) - 2 * (beyond > 2).sum(axis=1)).argmax())
     on = on_line[best]
-    if on.sum() < max(0.12 * len(rows), 8) or (beyond[best] > 3).mean() > 0.1:
+    if on.sum() < max(0.08 * len(rows), 8) or (beyond[best] > 3).mean() > 0.1:
         return None
     for _ in range(3):
         slope, start = np.polyfit(rows[on], ends[on], 1)
         on = (abs(ends - start - slope * rows) < tolerance * np.hypot(1, slope)) & on_line[best]
     in_view = np.count_nonzero(start + slope * rows < ends.max())
-    straight = on.sum() > 0.3 * in_view and slope > _SLOPES[0]
+    clear = bool(on.sum() > max(0.25 * in_view, 0.12 * len(rows)))
     # The last pixel of a row lies, on average, half a pixel inside the edge.
-    return _Side(float(start) + 0.5, float(slope), int(on.sum())) if straight else None
+    return (
+        _Side(float(start) + 0.5, float(slope), int(on.sum()), clear)
+        if slope > _SLOPES[0]
+        else None
+    )
 
 
 def _parallel_side(rows: Floats, ends: Floats, other: _Side) -> _Side | None:
@@ -95,7 +107,8 @@ def _wedge(echoes: Bools, box: Bools, left: _Side, right: _Side, mm_from_px: Flo
     """What lies between two sides, in the box, and as near and far from the apex as the echoes."""
     apex_row = (left.start - right.start) / (right.slope - left.slope)
     apex_px = np.array([left.start + left.slope * apex_row, apex_row])
-    rows, cols = (axis.astype(np.float32) for axis in np.indices(echoes.shape, sparse=True))
+    rows = np.arange(echoes.shape[0], dtype=np.float32)[:, None]
+    cols = np.arange(echoes.shape[1], dtype=np.float32)
     between = box & (cols >= left.start + left.slope * rows)
     between &= cols <= right.start + right.slope * rows
     across, down = cols - float(apex_px[0]), rows - float(apex_px[1])
