@@ -15,9 +15,15 @@ _HOMES = {
     "simulate": "simulation.scan",
     "Volume": "volume.volume",
     "compound": "workflows.compound",
+    "measure": "workflows.measure",
     "reconstruct": "workflows.reconstruct",
+    "reslice": "workflows.reslice",
+    "describe": "workflows.info",
+    "export": "workflows.export",
     "read_poses": "workflows.sweeps",
     "read_sweep": "workflows.sweeps",
+    "write_poses": "io.poses",
+    "write_sweep": "io.nrrd",
 }
 __all__ = sorted(_HOMES)
 

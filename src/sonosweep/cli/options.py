@@ -1,5 +1,7 @@
 """The options that say how to read a sweep and its poses, shared by the commands."""
 
+import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -20,6 +22,8 @@ class SweepOptions:
     "The pixel size in millimetres: one number, or x and y."
     depth: float | None = None
     "The imaging depth shown on the screen, in millimetres. It gives the pixel size."
+    depth_rows: tuple[float, float] | None = None
+    "TOP BOTTOM. The pixel rows that --depth spans (default: the scanned region's)."
     frames: str | None = None
     "START:STOP[:STEP]. Use only these frames; the first is 0, and STOP is left out."
     crop: tuple[int, int, int, int] | None = None
@@ -35,9 +39,11 @@ class SweepOptions:
 
     def keywords(self) -> dict[str, Any]:
         """The options as keyword arguments of `sonosweep.read_sweep`."""
+        _quiet_decoders()
         return {
             "spacing_mm": self.spacing,
             "depth_mm": self.depth,
+            "depth_rows": self.depth_rows,
             "frames": None if self.frames is None else _frame_range(self.frames),
             "crop": self.crop,
             "pane": self.pane,
@@ -60,7 +66,7 @@ class PoseOptions:
     "A file of poses: poses.csv, rows of 4 x 4 matrices, a PLUS sequence or a TUS-REC scan."
     image_to_probe: Path | None = None
     "The matrix from the image to the sensor that the poses describe: text, XML or TUS-REC's CSV."
-    time_offset: float = 0.0
+    time_offset: float | None = None
     "Seconds to add to the times of the poses to bring them to the clock of the frames."
 
     def read(self, sweep: "Sweep") -> "Trajectory | None":
@@ -68,7 +74,7 @@ class PoseOptions:
         from sonosweep.workflows.sweeps import read_poses
 
         if self.poses is None:
-            if self.image_to_probe or self.time_offset:
+            if self.image_to_probe or self.time_offset is not None:
                 raise InputError(
                     "--image-to-probe and --time-offset apply to --poses, which is missing.",
                     hint="For poses inside the sweep's own file, give the calibration as --config.",
@@ -86,3 +92,10 @@ def _frame_range(text: str) -> slice:
             f"--frames {text} is not a range.", hint="Write it as START:STOP, such as 20:180."
         )
     return slice(*(int(part) if part else None for part in parts))
+
+
+def _quiet_decoders() -> None:
+    """Decoders' own complaints bury our message, and pydicom's can quote a patient's tags."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
+    warnings.filterwarnings("ignore", module="pydicom|PIL")

@@ -1,14 +1,52 @@
 """The frames of one clip, with what is known about them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sonosweep.core.arrays import Bools, Bytes, Floats
 from sonosweep.core.errors import InputError, require_positive
 from sonosweep.core.findings import Finding
 from sonosweep.core.trajectory import Trajectory
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom; the last two are just outside
+
+
+def overlap(a: Box, b: Box) -> Box | None:
+    """The pixels that two boxes share, or None."""
+    box = max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])
+    return box if box[0] < box[2] and box[1] < box[3] else None
+
+
+@dataclass(frozen=True, slots=True)
+class Pane:
+    """A part of the screen that shows a 2D scan, and its own pixel size (x, y)."""
+
+    box_px: Box
+    spacing_mm: tuple[float, float]
+
+    def holds(self, box_px: Box) -> bool:
+        """Whether a box lies wholly inside the pane."""
+        return overlap(self.box_px, box_px) == tuple(box_px)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Source:
+    """What a sweep's file holds. It has no file name, since that may name the patient.
+
+    `numbers` are the frames that were read, out of `count`. `pixel_aspect` is a pixel's width over
+    its height, or None where that is unknown (RF lines). `needs_config` says that the file carries
+    poses which cannot be used without their calibration.
+    """
+
+    format: str
+    numbers: range
+    count: int
+    panes: tuple[Pane, ...] = ()
+    pixel_aspect: float | None = 1.0
+    needs_config: bool = False
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -21,7 +59,7 @@ class Sweep:
     `spacing_mm` is the pixel size (x, y), or one number for both. `shear_mm` is how far x moves
     with each row. `tracked` holds the poses that the file carries. `window_px` (left, top, right,
     bottom; the last two just outside) bounds the search for the scanned region, and `mask`
-    replaces that search. Neither moves the origin of frame space.
+    replaces that search. Neither moves the origin of frame space. `source` describes the file.
 
     >>> Sweep(np.zeros((2, 4, 4), np.uint8), spacing_mm=(0.25, 0.5)).mm_from_px @ [2, 8]
     array([0.5, 4. ])
@@ -32,9 +70,10 @@ class Sweep:
     shear_mm: float
     times_s: Floats | None
     tracked: Trajectory | None
-    window_px: tuple[int, int, int, int] | None
+    window_px: Box | None
     mask: Bools | None
     findings: tuple[Finding, ...]
+    source: Source | None
 
     def __init__(
         self,
@@ -44,19 +83,21 @@ class Sweep:
         shear_mm: float = 0.0,
         times_s: ArrayLike | None = None,
         tracked: Trajectory | None = None,
-        window_px: tuple[int, int, int, int] | None = None,
+        window_px: Box | None = None,
         mask: ArrayLike | None = None,
         findings: tuple[Finding, ...] = (),
+        source: Source | None = None,
     ) -> None:
         vars(self).update(
             frames=_as_bytes(frames),
-            spacing_mm=None if spacing_mm is None else _as_spacing(spacing_mm),
+            spacing_mm=None if spacing_mm is None else as_spacing(spacing_mm),
             shear_mm=float(shear_mm),
             times_s=None if times_s is None else np.asarray(times_s, dtype=float),
             tracked=tracked,
             window_px=window_px,
             mask=None if mask is None else np.asarray(mask, dtype=bool),
             findings=findings,
+            source=source,
         )
         for name, values in (("times", self.times_s), ("poses", self.tracked)):
             if values is not None and len(values) != len(self):
@@ -79,15 +120,37 @@ class Sweep:
     def mm_from_px(self) -> Floats:
         """The 2 x 2 matrix from (col, row) to frame space."""
         if self.spacing_mm is None:
-            raise InputError(
-                "The sweep does not record its pixel size.",
-                hint="Give it in millimetres with --spacing, or give the imaging depth shown on "
-                "the screen with --depth (in Python: spacing_mm= or depth_mm=).",
-            )
+            raise InputError("The sweep does not record its pixel size.", hint=self.spacing_advice)
         return np.array([[self.spacing_mm[0], self.shear_mm], [0.0, self.spacing_mm[1]]])
 
+    @property
+    def pixel_aspect(self) -> float | None:
+        """A pixel's width over its height, which a file may record without their size."""
+        if self.spacing_mm:
+            return self.spacing_mm[0] / self.spacing_mm[1]
+        return self.source.pixel_aspect if self.source else 1.0
 
-def _as_spacing(spacing_mm: ArrayLike) -> tuple[float, float]:
+    @property
+    def spacing_advice(self) -> str:
+        """How the user can supply this sweep's pixel size."""
+        if self.pixel_aspect is None:
+            return (
+                "Give the millimetres between lines and between samples with --spacing X Y "
+                "(in Python: spacing_mm=)."
+            )
+        if self.source and self.source.needs_config:
+            return (
+                "Give its calibration, which also unlocks its poses, with --config, or the size in "
+                "millimetres with --spacing (in Python: config= or spacing_mm=)."
+            )
+        return (
+            "Give it in millimetres with --spacing, or give the imaging depth shown on "
+            "the screen with --depth (in Python: spacing_mm= or depth_mm=)."
+        )
+
+
+def as_spacing(spacing_mm: ArrayLike) -> tuple[float, float]:
+    """The pixel size (x, y), from one number or two."""
     sizes = np.ravel(np.asarray(spacing_mm, dtype=float))
     if len(sizes) not in (1, 2):
         raise InputError(f"The pixel size is one number or two (x, y); got {len(sizes)}.")
@@ -102,12 +165,17 @@ def _as_bytes(frames: ArrayLike) -> Bytes:
         )
     if stack.dtype == np.uint8:
         return np.ascontiguousarray(stack)
+    scaled = np.empty(stack.shape, np.uint8)
     low, high = float(stack.min()), float(stack.max())
+    for frame, source in zip(scaled, stack, strict=True):
+        frame[:] = grey_levels(source, low, high)
+    return scaled
+
+
+def grey_levels(frame: NDArray[Any], low: float, high: float) -> Bytes:
+    """A frame as bytes, given the lowest and highest values in its whole sweep."""
     if not np.isfinite(high - low):
         raise InputError("The frames hold NaN or infinity.", hint="Replace those values with 0.")
     if low >= 0 and 2 < high <= 255:  # grey levels already, in a wider type
         low, high = 0.0, 255.0
-    scaled = np.empty(stack.shape, np.uint8)
-    for frame, source in zip(scaled, stack, strict=True):
-        frame[:] = np.rint((source - low) * (255 / (high - low or 1)))
-    return scaled
+    return np.asarray(np.rint((frame.astype(float) - low) / (high - low or 1) * 255), np.uint8)

@@ -1,0 +1,42 @@
+"""`sonosweep export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from sonosweep.cli.options import PoseOptions, SweepOptions
+from sonosweep.cli.terminal import print_findings
+
+
+def export(
+    sweep: Path,
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    known: PoseOptions = PoseOptions(),
+    reading: SweepOptions = SweepOptions(),
+    landmarks: Path | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a sweep's poses for PLUS and SlicerIGT, or for the TUS-REC challenge.
+
+    Parameters
+    ----------
+    sweep
+        The clip that the poses belong to.
+    output
+        NAME.igs.mha for a PLUS sequence, NAME.h5 for TUS-REC's displacement fields, or NAME.csv.
+    landmarks
+        TUS-REC's landmark file, or a table of frame, x and y.
+    overwrite
+        Replace the output if it exists.
+    """
+    from sonosweep.workflows.export import export as write
+
+    frames = reading.read(sweep)
+    poses = known.read(frames)
+    print_findings(
+        write(frames, poses, output, landmarks=landmarks, scan=sweep.stem, overwrite=overwrite)
+    )
+    print(f"Wrote {output}.")

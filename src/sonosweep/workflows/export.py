@@ -1,0 +1,81 @@
+"""Poses in the formats of other tools."""
+
+from os import PathLike
+from pathlib import Path
+
+from sonosweep.core.errors import InputError
+from sonosweep.core.findings import Finding
+from sonosweep.core.sweep import Sweep
+from sonosweep.core.trajectory import Trajectory
+from sonosweep.io.output import whole_outputs
+from sonosweep.io.plus import write_sequence
+from sonosweep.io.poses import write_poses
+from sonosweep.workflows.sweeps import PathName, as_sweep, read_poses
+
+_MIRRORED = Finding(
+    "mirror_unsettled",
+    "The direction of travel is unknown, so these poses may be the mirror image of the true ones.",
+    "Settle it with --direction when tracking.",
+)
+
+
+def export(
+    sweep: Sweep | PathName,
+    poses: Trajectory | PathName | None,
+    output: PathName,
+    *,
+    landmarks: PathName | None = None,
+    scan: str | None = None,
+    overwrite: bool = False,
+) -> tuple[Finding, ...]:
+    """Write a sweep's poses in the format that `output` ends in, and return what is doubtful.
+
+    - `.mha`: a PLUS sequence with the frames, black outside the scanned region.
+    - `.h5`: TUS-REC's displacement fields, also at `landmarks`. In an HDF5 file of landmarks,
+      `scan` names the array; it defaults to the name of the sweep's file.
+    - `.csv`: our own table.
+
+    With `poses=None`, the poses are those that the sweep's file carries.
+    """
+    path = Path(output)
+    if (suffix := path.suffix.lower()) not in (".mha", ".h5", ".csv"):
+        raise InputError(
+            f"Cannot tell a format from the name {path.name}.",
+            hint="End it in .igs.mha for PLUS and SlicerIGT, .h5 for TUS-REC, or .csv.",
+        )
+    if landmarks is not None and suffix != ".h5":
+        raise InputError("Only TUS-REC's displacement fields have landmarks.", "Write a .h5 file.")
+    names = [path.name, *([path.with_suffix(".json").name] if suffix == ".csv" else [])]
+    scan = scan or (Path(sweep).stem if isinstance(sweep, str | PathLike) else None)
+    with whole_outputs(path.parent, names, overwrite) as scratch:
+        sweep = as_sweep(sweep)
+        trajectory = _poses_of(sweep, poses)
+        if suffix == ".csv":
+            write_poses(trajectory, scratch / path.name)
+        elif suffix == ".mha":
+            from sonosweep.speckle.region import find_region
+
+            region = trajectory.region or find_region(sweep)
+            write_sequence(sweep, trajectory, region.mask, scratch / path.name)
+        else:
+            from sonosweep.io.tusrec import read_landmarks, write_displacements
+
+            marks = None if landmarks is None else read_landmarks(Path(landmarks), scan, sweep)
+            write_displacements(sweep, trajectory, marks, scratch / path.name)
+    findings = tuple(dict.fromkeys((*sweep.findings, *trajectory.findings)))
+    said = trajectory.mirror_settled or any("mirror" in finding.code for finding in findings)
+    return findings if said else (*findings, _MIRRORED)
+
+
+def _poses_of(sweep: Sweep, poses: Trajectory | PathName | None) -> Trajectory:
+    if isinstance(poses, str | PathLike):
+        return read_poses(poses, sweep)
+    if (trajectory := poses or sweep.tracked) is None:
+        raise InputError(
+            "There are no poses to export.",
+            hint="Give the poses.csv of `sonosweep track` with --poses, or the calibration of a "
+            "tracked file with --config.",
+        )
+    if len(trajectory) != len(sweep):
+        raise InputError(f"There are {len(trajectory)} poses for {len(sweep)} frames.")
+    return trajectory
