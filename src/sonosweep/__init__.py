@@ -12,6 +12,8 @@ _HOMES = {
     "Region": "core.region",
     "Sweep": "core.sweep",
     "Trajectory": "core.trajectory",
+    "batch": "workflows.batch",
+    "evaluate": "workflows.evaluate",
     "simulate": "simulation.scan",
     "Volume": "volume.volume",
     "compound": "workflows.compound",

@@ -78,7 +78,7 @@ class ManyPoseOptions(PoseOptions):
 
     def read_each(self, sweeps: list["Sweep"]) -> list["Trajectory | None"]:
         """The poses of each sweep, or None for each without --poses."""
-        paths = self.poses or [None] * len(sweeps)
+        paths: list[Path | None] = [*self.poses] if self.poses else [None] * len(sweeps)
         if len(paths) != len(sweeps):
             raise InputError(
                 f"There are {len(sweeps)} sweeps and {len(paths)} files of poses.",

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
+from sonosweep.core.arrays import Bytes
 from sonosweep.report.charts import path_png, quality_png
 from sonosweep.report.pictures import region_png, slice_png
 from sonosweep.report.summary import length_in_words
@@ -69,16 +70,23 @@ def _stills(volume: Volume) -> dict[str, bytes]:
 def _viewer_volume(volume: Volume) -> tuple[dict[str, Any], bytes]:
     """The volume's geometry and compressed voxels, coarsened to keep the page small."""
     grey = volume.array
-    step = math.ceil(max((grey.size / _VIEWER_VOXELS) ** (1 / 3), max(grey.shape) / _VIEWER_SIDE))
-    layers = grey[::step]
+    step = max((grey.size / _VIEWER_VOXELS) ** (1 / 3), max(grey.shape) / _VIEWER_SIDE)
+    step = min(math.ceil(10 * step) / 10, min(grey.shape))
+    layers, from_coarse = grey, np.eye(4)
     if step > 1:
-        layers = np.array([cv2.blur(layer, (step | 1,) * 2)[::step, ::step] for layer in layers])
+        flat = np.array([_shrunk(layer, step, step) for layer in grey])
+        layers = np.stack([_shrunk(rows, 1, step) for rows in flat.swapaxes(0, 1)], axis=1)
+        from_coarse[:3] = np.column_stack([step * np.eye(3), np.full(3, (step - 1) / 2)])
     sample = layers.ravel()[::7]
     window = np.percentile(sample[sample > 0], [1, 99.8]) if sample.any() else (0, 255)
     facts = {
         "size": layers.shape[::-1],
-        "voxel_mm": round(volume.voxel_mm * step, 6),
-        "world_from_index": (volume.world_from_index * [step, step, step, 1])[:3].tolist(),
+        "voxel_mm": round(volume.voxel_mm * max(step, 1), 6),
+        "world_from_index": (volume.world_from_index @ from_coarse)[:3].tolist(),
         "window": [max(float(window[0]) - 1, 0.5), float(window[1]) + 1],
     }
     return facts, gzip.compress(layers.tobytes(), compresslevel=1, mtime=0)
+
+
+def _shrunk(picture: Bytes, across: float, down: float) -> Bytes:
+    return np.asarray(cv2.resize(picture, None, None, 1 / across, 1 / down, cv2.INTER_AREA))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sonosweep.core.findings import Finding
+from sonosweep.core.geometry import move
 from sonosweep.core.trajectory import OK, REPEATED, Trajectory
 from sonosweep.volume.compounder import Blending
 from sonosweep.volume.scan import Scan
@@ -32,11 +33,9 @@ _RELATIVE_SD = (0.075, 0.2)
 def summarise(scans: Sequence[Scan], volume: Volume, blending: Blending) -> dict[str, Any]:
     """The content of summary.json. The facts of the first sweep are repeated at the top level."""
     sweeps = [_sweep_facts(scan) for scan in scans]
-    findings = [*(finding for scan in scans for finding in scan.findings), *volume.findings]
-    judged = [doubt for scan in scans for doubt in _doubts(scan.trajectory)]
-    findings = list(dict.fromkeys([*(finding for finding, _ in judged), *findings]))
-    serious = [finding for finding in findings if "mirror" not in finding.code]
-    verdict = "poor" if any(poor for _, poor in judged) else "caution" if serious else "good"
+    judged = [sweep_doubts(scan) for scan in scans]
+    findings = [*(finding for doubts, _ in judged for finding in doubts), *volume.findings]
+    verdict = "poor" if any(poor for _, poor in judged) else "caution" if findings else "good"
     return {
         "format_version": FORMAT_VERSION,
         "verdict": verdict,
@@ -51,9 +50,19 @@ def summarise(scans: Sequence[Scan], volume: Volume, blending: Blending) -> dict
             "mode": blending.mode,
             "interpolation": blending.interpolation,
         },
-        "findings": [asdict(finding) for finding in serious],
+        "findings": [asdict(finding) for finding in findings],
         "sweeps": sweeps,
     }
+
+
+def sweep_doubts(scan: Scan) -> tuple[list[Finding], bool]:
+    """All that speaks against a sweep, and whether it is too poor to measure in.
+
+    The mirror is not among the doubts: it changes no size, and has a note of its own.
+    """
+    overall = _doubts(scan)
+    details = [finding for finding in scan.findings if "mirror" not in finding.code]
+    return [*(finding for finding, _ in overall), *details], any(poor for _, poor in overall)
 
 
 def length_in_words(facts: dict[str, Any]) -> str:
@@ -87,9 +96,9 @@ def _path_mm(trajectory: Trajectory) -> float:
     return float(np.linalg.norm(steps, axis=1).sum())
 
 
-def _doubts(trajectory: Trajectory) -> list[tuple[Finding, bool]]:
+def _doubts(scan: Scan) -> list[tuple[Finding, bool]]:
     """What speaks against a sweep as a whole, and whether that makes it poor."""
-    doubts = []
+    doubts, trajectory = [], scan.trajectory
     usable = np.flatnonzero(trajectory.usable)
     fresh = [word for word in trajectory.status[usable[0] : usable[-1] + 1] if word != REPEATED]
     unmeasured = len(fresh) - fresh.count(OK)
@@ -102,11 +111,12 @@ def _doubts(trajectory: Trajectory) -> list[tuple[Finding, bool]]:
         doubts.append((finding, share > _UNMEASURED_FRAMES[1]))
     if trajectory.sd_mm is not None:
         worst_mm = float(trajectory.sd_mm[usable].max())
-        extent_mm = float(np.linalg.norm(np.ptp(trajectory.centres_mm[usable], axis=0)))
+        paths = move(scan.usable_poses, scan.region.points_mm[::10])  # a turn also sweeps space
+        extent_mm = float(np.linalg.norm(np.ptp(paths, axis=0), axis=1).mean())
         if (share := worst_mm / max(extent_mm, 1e-6)) > _RELATIVE_SD[0]:
             finding = Finding(
                 "uncertain_poses",
-                f"Positions may be off by {worst_mm:.1f} mm in a sweep {extent_mm:.1f} mm long.",
+                f"Positions may be off by {worst_mm:.1f} mm after {extent_mm:.1f} mm of travel.",
                 "Calibrate the probe with these settings, or give the sweep's length as well.",
             )
             doubts.append((finding, share > _RELATIVE_SD[1]))

@@ -72,7 +72,7 @@ class Compounder:
         self._grid = self._used = grid
         self._blending = blending or Blending()
         self._grows = grows
-        self._sums = np.zeros((*grid.shape, 2 + self._blending.position_sd), np.float32)
+        self._sums = np.zeros((2 + self._blending.position_sd, *grid.shape), np.float32)
         self._region: Region | None = None
         self._waiting: list[_Frame] = []  # the frame last inserted, then those not yet inserted
         self._blind = False
@@ -129,17 +129,17 @@ class Compounder:
 
     def volume(self) -> Volume:
         """A copy of the volume so far."""
-        sums, placement = self._sums[self._grid.window(self._used)], self._used.world_from_index
-        grey = np.empty(sums.shape[:3], np.uint8)
+        sums, placement = self._sums[:, *self._grid.window(self._used)], self._used.world_from_index
+        grey = np.empty(sums.shape[1:], np.uint8)
 
         def fill(layers: range) -> None:
             for z in layers:
-                insertion.grey_levels(np.ascontiguousarray(sums[z]), grey[z])
+                insertion.grey_levels(sums[0, z].ravel(), sums[1, z].ravel(), grey[z].ravel())
 
         spread(fill, [range(*ends) for ends in _bands(len(grey))])
         position_sd = None
         if self._blending.position_sd:
-            position_sd = Image(sums[..., 2] / np.maximum(sums[..., 0], 1e-30), placement)
+            position_sd = Image(sums[2] / np.maximum(sums[0], 1e-30), placement)
         return Volume(grey, placement, position_sd=position_sd)
 
     def _insert_waiting(self, region: Region) -> None:
@@ -161,11 +161,11 @@ class Compounder:
             limits[:, insertion.TRUST] /= 1 + variances @ centre @ centre / _HALF_WEIGHT_SD_MM**2
 
         seen = np.flatnonzero((boxes[:, 1] > boxes[:, 0]).all(axis=1))
-        cells = np.empty((len(seen), 2, *self._shrink.shape), np.uint8)
+        cells = np.empty((len(seen), *self._shrink.shape), np.uint32)
 
         def shrink(ends: tuple[int, int]) -> None:
             for place in range(*ends):
-                cells[place] = self._shrink(queue[1 + seen[place]].pixels)
+                self._shrink(queue[1 + seen[place]].pixels, cells[place])
 
         spread(shrink, _bands(len(seen)))
         insert = partial(
@@ -174,7 +174,7 @@ class Compounder:
             get_args(Mode).index(self._blending.mode),
             self._blending.interpolation == "linear",
         )
-        spread(lambda rows: insert(*rows), _bands(self._sums.shape[1]))
+        spread(lambda rows: insert(*rows), _bands(self._grid.shape[1]))
 
     def _maps(self, poses: Floats) -> Floats:
         frame_from_index = invert(poses) @ self._grid.world_from_index
@@ -200,7 +200,7 @@ class Compounder:
 
     def _boxes(self, poses: Floats, corners: Floats, limits: Floats) -> Ints:
         """For each frame, the first voxel that it can reach and the one past the last."""
-        index = move(np.linalg.inv(self._grid.world_from_index), corners)
+        index = move(np.linalg.inv(self._grid.world_from_index).astype(float), corners)
         reach = limits[:, [insertion.BEHIND, insertion.AHEAD], None]
         depth = reach * (poses[:, None, :3, 2] @ self._grid.axes)
         cell = np.linalg.norm(self._shrink.mm_from_cell[:2, :2]) / self._grid.voxel_mm
@@ -227,8 +227,8 @@ class Compounder:
             low = np.where(used.low < grid.low, used.low - spare, grid.low)
             high = np.where(used.high > grid.high, used.high + spare, grid.high)
             wider = replace(grid, low=low, high=high)
-            sums = np.zeros((*wider.shape, self._sums.shape[3]), np.float32)
-            sums[wider.window(grid)] = self._sums
+            sums = np.zeros((len(self._sums), *wider.shape), np.float32)
+            sums[:, *wider.window(grid)] = self._sums
             self._grid, self._sums = wider, sums
         self._used = used
 

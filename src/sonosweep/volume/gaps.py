@@ -26,7 +26,8 @@ def widest_gaps_mm(poses: Floats, blind: Bools, region: Region, max_gap_mm: floa
     slides = move(steps, region.centre_mm[None])[:, 0, :2] - region.centre_mm[:2]
     beside = np.linalg.norm(slides, axis=1) <= 2 * max_gap_mm
     parallel = steps[:, 2, 2] >= math.cos(_MAX_TURN_RAD)
-    return np.where(blind, min(_BLIND_GAP_MM, max_gap_mm), max_gap_mm) * (beside & parallel)
+    widest_mm = np.where(blind, min(_BLIND_GAP_MM, max_gap_mm), max_gap_mm)
+    return np.where(beside & parallel, widest_mm, 0.0)
 
 
 def gap_findings(trajectory: Trajectory, region: Region, max_gap_mm: float) -> tuple[Finding, ...]:

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from sonosweep.core.arrays import Bytes, Floats
 from sonosweep.core.region import Region
-from sonosweep.volume.insertion import ECHO, OUTSIDE, SHADOW
+from sonosweep.volume.insertion import ECHO, OUTSIDE, SHADOW, Words, pack
 
 _BLACK = 10  # grey levels up to this hold no echo
 
@@ -46,11 +46,10 @@ class Shrinker:
         self.mm_from_cell: Floats = np.vstack([region.mm_from_px @ px_from_cell[:2], [0, 0, 1]])
         self.shape: tuple[int, int] = inside.shape
 
-    def __call__(self, frame: Bytes) -> Bytes:
-        """The grey level and the state of each cell: (2, rows, cols), with a border of one."""
+    def __call__(self, frame: Bytes, words: Words) -> None:
+        """Pack each cell's grey level and state into `words`, which has a border of one cell."""
         pixels = self._cut(frame) & self._mask
-        both = np.zeros((2, *self.shape), np.uint8)
-        grey, states = both
+        grey, states = np.zeros(self.shape, np.uint8), self._states.copy()
         if self._brightest:
             cols, rows = self._block
             peaks = cv2.dilate(pixels, np.ones((rows, cols), np.uint8), anchor=(0, 0))
@@ -60,9 +59,8 @@ class Shrinker:
         flat = grey.reshape(-1)
         flat[self._partial] = np.minimum(flat[self._partial] * self._gain + 0.5, 255)
         flat[self._rim] = flat[self._rim_source]
-        states[:] = self._states
         self._mark_shadows(grey, states)
-        return both
+        pack(flat, states.reshape(-1), words.reshape(-1))
 
     def _cut(self, frame: Bytes) -> Bytes:
         cols, rows = self._spare
@@ -78,5 +76,5 @@ class Shrinker:
         count, pieces = cv2.connectedComponents(black, connectivity=4)
         reaches_edge = np.zeros(count, np.uint8)
         reaches_edge[pieces.reshape(-1)[seeds]] = 1
-        shadow = cv2.dilate(reaches_edge.take(pieces), np.ones((3, 3), np.uint8))
+        shadow = cv2.dilate(np.asarray(reaches_edge.take(pieces)), np.ones((5, 5), np.uint8))
         states[(shadow > 0) & (states != OUTSIDE)] = SHADOW

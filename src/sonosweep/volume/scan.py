@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
 from sonosweep.core.region import Region
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import Trajectory
+
+_REACH_MM = 2000.0  # longer than any body
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,15 @@ class Scan:
             raise InputError(
                 f"Only {usable} of the {len(self.sweep)} frames can be placed; a volume needs two.",
                 hint="Record a clip in which the probe moves and keeps contact.",
+            )
+        frames = np.flatnonzero(self.trajectory.usable)
+        places_mm = self.trajectory.poses[frames, :3, 3]
+        strays_mm = abs(places_mm - np.median(places_mm, axis=0)).max(axis=1)
+        if strays_mm.max() > _REACH_MM:
+            raise InputError(
+                f"Frame {frames[strays_mm.argmax()]} lies {strays_mm.max():.4g} mm from the rest "
+                f"of the sweep; the limit is {_REACH_MM:g} mm.",
+                hint="Correct its pose, or set its status to no_pose to leave it out.",
             )
 
     @property

@@ -111,6 +111,12 @@ def as_scan(source: SweepSource, poses: PoseSource | None = None, **scale: Any) 
     return Scan(sweep, trajectory, region)
 
 
+def mirror_header(mirror_settled: bool) -> dict[str, str]:
+    """What an image file's header says about the mirror. `descrip` is the key that NIfTI keeps."""
+    note = "" if mirror_settled else ": may be mirrored, direction of travel unknown"
+    return {"descrip": f"sonosweep{note}", "mirror_settled": str(mirror_settled).lower()}
+
+
 def _region(sweep: Sweep, known: Region | None) -> Region:
     """The region that came with the poses, unless the user has drawn or cropped another."""
     if known is None:

@@ -18,7 +18,14 @@ from sonosweep.report.summary import summarise
 from sonosweep.volume.compounder import Blending
 from sonosweep.volume.scan import Scan
 from sonosweep.volume.volume import Volume
-from sonosweep.workflows.compound import PoseSource, SweepSource, as_scan, compound_scans, paired
+from sonosweep.workflows.compound import (
+    PoseSource,
+    SweepSource,
+    as_scan,
+    compound_scans,
+    mirror_header,
+    paired,
+)
 
 Format = Literal["nrrd", "nii.gz", "mha"]
 
@@ -105,12 +112,6 @@ def output_names(sweeps: int = 1) -> list[str]:
     ]
 
 
-def header(mirror_settled: bool) -> dict[str, str]:
-    """What an image file's header says about the mirror. `descrip` is the key that NIfTI keeps."""
-    note = "" if mirror_settled else ": may be mirrored, direction of travel unknown"
-    return {"descrip": f"sonosweep{note}", "mirror_settled": str(mirror_settled).lower()}
-
-
 def _write(scans: list[Scan], folder: Path, settings: VolumeSettings) -> Reconstruction:
     volume = compound_scans(scans, settings.voxel_mm, settings.blending, settings.world_axes)
     summary = summarise(scans, volume, settings.blending)
@@ -124,7 +125,7 @@ def _write(scans: list[Scan], folder: Path, settings: VolumeSettings) -> Reconst
         for stem, image in images.items():
             if image is not None:
                 path = folder / f"{stem}.{settings.format}"
-                write_image(image, path, header(volume.mirror_settled))
+                write_image(image, path, mirror_header(volume.mirror_settled))
 
     def write_report() -> None:
         (folder / "report.html").write_text(report_html(scans, volume, summary), encoding="utf-8")

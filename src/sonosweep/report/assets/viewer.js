@@ -18,8 +18,6 @@ async function showVolume() {
     clipPlaneColor: [0, 0, 0, 0],
     dragAndDropEnabled: false,
     isOrientationTextVisible: false, // a sweep does not know the patient's left from right
-    isRuler: true,
-    rulerColor: [1, 1, 1, 0.9],
     multiplanarLayout: niivue.MULTIPLANAR_TYPE.GRID,
     multiplanarShowRender: niivue.SHOW_RENDER.ALWAYS,
     multiplanarPadPixels: 6,

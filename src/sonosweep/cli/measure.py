@@ -1,0 +1,83 @@
+"""`sonosweep measure`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from sonosweep.cli.options import PoseOptions, SweepOptions
+from sonosweep.cli.scale import ScaleOptions
+from sonosweep.cli.terminal import print_findings
+
+
+def measure(
+    sweep: Path,
+    /,
+    *,
+    labels: Path | None = None,
+    distance: list[tuple[int, float, float, int, float, float]] | None = None,
+    outline_sd: float | None = None,
+    output: Annotated[Path | None, Parameter(name=("--output", "-o"))] = None,
+    voxel: float | None = None,
+    scale: ScaleOptions = ScaleOptions(),
+    poses: PoseOptions = PoseOptions(),
+    reading: SweepOptions = SweepOptions(),
+    overwrite: bool = False,
+    json: bool = False,
+) -> None:
+    """Measure outlined organs in millilitres, and distances, with 95% intervals.
+
+    Parameters
+    ----------
+    sweep
+        The clip.
+    labels
+        A file of the sweep's shape with a whole number for each structure, on some or all frames.
+    distance
+        FRAME COLUMN ROW FRAME COLUMN ROW of two points, counted from 0. May be repeated.
+    outline_sd
+        How far outlines and points may lie off the true edge, in millimetres (default: a pixel).
+    output
+        A folder for the numbers, a 3D label map and a surface of each label.
+    voxel
+        The side of the label map's voxels in millimetres.
+    overwrite
+        Replace earlier results in that folder.
+    json
+        Print the results as JSON.
+    """
+    from sonosweep.io.labels import read_labels
+    from sonosweep.workflows.measure import measure as run
+
+    frames = reading.read(sweep)
+    drawn = None if labels is None else read_labels(labels)
+    if drawn is not None and reading.frames and drawn.ndim == 3 and len(drawn) != len(frames):
+        drawn = drawn[reading.keywords()["frames"]]
+    found = run(
+        frames,
+        poses.read(frames),
+        drawn,
+        distances=[(marks[:3], marks[3:]) for marks in distance or ()],
+        outline_sd_mm=outline_sd,
+        output=output,
+        voxel_mm=voxel,
+        overwrite=overwrite,
+        **scale.keywords(),
+    )
+    print_findings(found.findings)
+    if json:
+        print(found.to_json())
+        return
+    for each in found.labels:
+        words = _with_interval(each.volume_ml, each.interval_ml, "mL")
+        print(f"Label {each.label}: {words}, from {each.outlined_frames} outlines")
+    for line in found.distances:
+        words = _with_interval(line.distance_mm, line.interval_mm, "mm")
+        print(f"Frame {line.start[0]} to frame {line.end[0]}: {words}")
+    print(f"The intervals allow {found.outline_sd_mm:.2g} mm of error in drawing (--outline-sd).")
+
+
+def _with_interval(value: float, interval: tuple[float, float], unit: str) -> str:
+    places = 1 if value >= 10 else 2 if value >= 1 else 3
+    low, high = interval
+    return f"{value:.{places}f} {unit} (95%: {low:.{places}f} to {high:.{places}f})"

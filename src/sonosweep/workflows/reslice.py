@@ -1,0 +1,59 @@
+"""A plane through a sweep, as values or as a file."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from sonosweep.core.errors import InputError
+from sonosweep.io.images import VOLUME_SUFFIXES, write_image
+from sonosweep.io.output import whole_outputs
+from sonosweep.report.pictures import slice_png
+from sonosweep.volume.compounder import Blending
+from sonosweep.volume.reslicing import Plane, Slice, slice_of
+from sonosweep.workflows.compound import PoseSource, SweepSource, as_scan, mirror_header
+
+_SUFFIXES = (".png", *VOLUME_SUFFIXES)
+
+
+def reslice(
+    sweep: SweepSource,
+    poses: PoseSource | None = None,
+    plane: Plane | ArrayLike = "side",
+    *,
+    through_mm: ArrayLike | None = None,
+    offset_mm: float = 0.0,
+    pixel_mm: float | None = None,
+    blending: Blending | None = None,
+    output: str | Path | None = None,
+    overwrite: bool = False,
+    **scale: Any,
+) -> Slice:
+    """Cut a plane straight from the frames, with no volume between.
+
+    `plane` is "frame" (as the frames lie), "side" (along the sweep and down), "top" (at one depth)
+    or a normal in the world. It passes `offset_mm` along its normal from `through_mm`, by default
+    the middle of the sweep. `output` names a PNG file, which gets a scale bar, or a volume file,
+    which keeps the plane's place. Without `poses`, `scale` holds the keywords of `track`.
+    """
+    path = None if output is None else Path(output)
+    if path and not path.name.endswith(_SUFFIXES):
+        raise InputError(
+            f"Cannot write a slice as {path.name}.",
+            hint=f"End the name with one of {', '.join(_SUFFIXES)}.",
+        )
+    with whole_outputs(path.parent, [path.name], overwrite) if path else nullcontext() as scratch:
+        scan = as_scan(sweep, poses, **scale)
+        cut = slice_of(scan, plane, through_mm, offset_mm, pixel_mm, blending or Blending())
+        if path and scratch:
+            _write(cut, scratch / path.name)
+    return cut
+
+
+def _write(cut: Slice, path: Path) -> None:
+    if path.suffix == ".png":
+        note = "" if cut.mirror_settled else "may be mirrored"
+        path.write_bytes(slice_png(cut.picture, cut.voxel_mm, note))
+    else:
+        write_image(cut, path, mirror_header(cut.mirror_settled))

@@ -1,0 +1,87 @@
+"""Sweeps of drawn solids, whose true shape and size are known exactly."""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from sonosweep import Region, Sweep, Trajectory
+from sonosweep.core.uncertainty import Uncertainty
+
+SHAPE, PIXEL_MM = (100, 120), 0.25
+CENTRE = np.array([15.0, 12.0, 12.0])
+DARK, BRIGHT = 80, 200
+
+
+def posed(z_mm, tilt_deg=0.0, yaw_deg=0.0, x_mm=0.0):
+    """Frames at these elevations, turned about the point that lies over CENTRE."""
+    z_mm, tilt, yaw, x_mm = np.broadcast_arrays(z_mm, tilt_deg, yaw_deg, x_mm)
+    turns = Rotation.from_euler("xy", np.column_stack([tilt, yaw]), degrees=True)
+    pivot = np.array([*CENTRE[:2], 0])
+    poses = np.tile(np.eye(4), (len(z_mm), 1, 1))
+    poses[:, :3, :3] = turns.as_matrix()
+    poses[:, :3, 3] = pivot - turns.apply(pivot) + np.column_stack([x_mm, 0 * z_mm, z_mm])
+    return poses
+
+
+def ellipsoid(radii, centre=CENTRE):
+    return lambda points: (((points - centre) / radii) ** 2).sum(axis=-1) < 1
+
+
+def millilitres(radii):
+    return 4 / 3 * np.pi * np.prod(np.broadcast_to(radii, 3)) / 1000
+
+
+def sampled(solid, poses, shape=SHAPE, spacing=(PIXEL_MM, PIXEL_MM), shear=0.0):
+    """The value of a function of the world at each pixel of each frame."""
+    rows, cols = np.indices(shape)
+    flat = np.stack([cols * spacing[0] + rows * shear, rows * spacing[1]], axis=-1)
+    return np.array([solid(flat @ pose[:3, :2].T + pose[:3, 3]) for pose in poses])
+
+
+def scanned(frames, poses, spacing=PIXEL_MM, shear=0.0, mask=None, **facts):
+    """A sweep and its trajectory. Frames of True and False become bright and dark."""
+    if frames.dtype == bool:
+        frames = np.where(frames, BRIGHT, DARK)
+    sweep = Sweep(frames.astype(np.uint8), spacing, shear_mm=shear)
+    mask = np.ones(sweep.shape, bool) if mask is None else mask
+    region = Region(mask=mask, mm_from_px=sweep.mm_from_px)
+    return sweep, Trajectory(poses=poses, region=region, **facts)
+
+
+def even(level, poses, **facts):
+    return scanned(np.full((len(poses), *SHAPE), level), poses, **facts)
+
+
+def scale_error(poses, share, step_sd_mm=0.0):
+    """The uncertainty of an elevation scale, and of each step along z."""
+    modes, steps = np.zeros((1, len(poses), 6)), np.zeros((len(poses), 6, 6))
+    modes[0, :, 5] = share * poses[:, 2, 3]
+    steps[1:, 5, 5] = step_sd_mm**2
+    return Uncertainty(step_covariances=steps, modes=modes, scale_sd=share)
+
+
+def places_mm(image, chosen):
+    """Where the chosen voxels lie in the world."""
+    index = np.argwhere(chosen)[:, ::-1]
+    return index @ image.world_from_index[:3, :3].T + image.world_from_index[:3, 3]
+
+
+def value_at(image, point_mm):
+    index = np.linalg.solve(image.world_from_index, [*point_mm, 1])[:3]
+    return image.array[tuple(index.round().astype(int)[::-1])]
+
+
+def lobed(rng, roughness=0.0):
+    """A random solid of merged lobes round CENTRE, with ripples, and its millilitres."""
+    centres = CENTRE + rng.uniform(-4, 4, (rng.integers(1, 6), 3))
+    shapes = [
+        Rotation.random(rng=rng).as_matrix() / rng.uniform(2.5, 6.5, 3) for _ in range(len(centres))
+    ]
+    waves = rng.normal(0, 0.8, (3, 5))
+
+    def solid(points):
+        level = np.exp(roughness * np.sin(points @ waves).sum(-1)) if roughness else 1
+        lobes = zip(centres, shapes, strict=True)
+        return sum(np.exp(2 - 2 * (((points - c) @ s) ** 2).sum(-1)) for c, s in lobes) > level
+
+    lattice = np.stack(np.meshgrid(*[np.arange(-12, 12, 0.4)] * 3), axis=-1)
+    return solid, solid(CENTRE + lattice).sum() * 0.4**3 / 1000
