@@ -5,6 +5,14 @@ from typing import Any
 
 # Each public name and its module. They load on first use, so that `--help` stays quick.
 _HOMES = {
+    "Location": "registration.location",
+    "RandomSearch": "registration.random_search",
+    "locate": "workflows.locate",
+    "read_image": "io.images",
+    "read_transform": "io.transforms",
+    "resample": "workflows.locate",
+    "write_image": "io.images",
+    "write_transform": "io.transforms",
     "Blending": "volume.compounder",
     "Finding": "core.findings",
     "Image": "core.image",

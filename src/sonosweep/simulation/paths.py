@@ -72,6 +72,8 @@ def handheld_path(
     twists[:, 0] += np.radians(fan_deg) * np.linspace(-0.5, 0.5, frames)
     twists[:, 3:] += tremor_mm * np.column_stack([slow_noise(frames, 1, rng) for _ in range(3)])
     twists[:, 5] += travel
+    if not np.isfinite(twists).all():
+        raise InputError("The steps and the angles of a path must be finite.")
     poses = pose_from_twist(twists) @ pose_from_twist([0, 0, 0, -pivot_mm[0], -pivot_mm[1], 0])
     return np.asarray(invert(poses[0]) @ poses)
 

@@ -68,7 +68,8 @@ class Scanner:
             "angle_deg lies between 5 and 120": 5 <= self.angle_deg <= 120,
             "persistence is at least 0 and less than 1": 0 <= self.persistence < 1,
             "smoothing_mm lies between 0 and 5": 0 <= self.smoothing_mm <= 5,
-            "gain_db and noise_db are below 100": self.gain_db < 100 and self.noise_db < 100,
+            "gain_db lies within 100 of 0": abs(self.gain_db) <= 100,
+            "noise_db is at most 100": self.noise_db <= 100,
         }
         for rule, holds in rules.items():
             if not holds:

@@ -1,0 +1,91 @@
+"""Scores poses against the truth, from files or values."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sonosweep.core.errors import InputError, require_positive
+from sonosweep.core.region import Region
+from sonosweep.core.sweep import Sweep
+from sonosweep.core.trajectory import Trajectory
+from sonosweep.evaluation.comparison import Evaluation, Mirror, compare
+from sonosweep.evaluation.scores import Landmarks
+from sonosweep.io.frame_landmarks import read_frame_landmarks
+from sonosweep.io.output import whole_outputs
+from sonosweep.speckle.region import find_region
+from sonosweep.workflows.sweeps import as_sweep, read_poses
+
+
+def evaluate(
+    poses: Trajectory | str | Path,
+    truth: Trajectory | str | Path | None = None,
+    sweep: Sweep | str | Path | None = None,
+    *,
+    size_mm: tuple[float, float] | None = None,
+    landmarks: ArrayLike | str | Path | None = None,
+    scan: str | None = None,
+    mirror: Mirror = "auto",
+    plot: str | Path | None = None,
+    overwrite: bool = False,
+) -> Evaluation:
+    """Score `poses` against `truth`, which defaults to the poses that `sweep` carries.
+
+    Errors are taken over the scanned region: a frame of `size_mm` (width, height), or else that of
+    `sweep`, or else the one kept with the poses. `landmarks` are rows of frame, column and row, or
+    a file of them; `scan` names the set in a TUS-REC file. `mirror` is "either" to score the
+    nearer of the two mirror images, "as-is", or "auto" to do the first while the direction of
+    travel is unsettled. `plot` is a PNG file for the errors along the sweep.
+    """
+    if plot is not None and Path(plot).suffix.lower() != ".png":
+        raise InputError(f"The plot is a PNG file, not {Path(plot).name}.", "End the name in .png.")
+    if size_mm is not None and landmarks is not None:
+        raise InputError("Landmarks are in pixels, so they need --sweep in the place of --size.")
+    clip = None if sweep is None else as_sweep(sweep)
+    if truth is None and (clip is None or (truth := clip.tracked) is None):
+        raise InputError(
+            "There are no true poses to compare with.",
+            hint="Give them with --truth, or give a --sweep that carries its tracker's poses.",
+        )
+    found, true = (
+        each if isinstance(each, Trajectory) else read_poses(each, clip) for each in (poses, truth)
+    )
+    if isinstance(landmarks, str | Path):
+        named = Path(sweep).stem if isinstance(sweep, str | Path) else None
+        landmarks = read_frame_landmarks(Path(landmarks), scan or named)
+    region = _region(size_mm, clip, true.region or found.region)
+    points = None if landmarks is None else _landmarks(landmarks)
+    evaluation = compare(found, true, region, points, mirror)
+    if plot is not None:
+        from sonosweep.report.errors import errors_png
+
+        with whole_outputs(Path(plot).parent, [Path(plot).name], overwrite) as scratch:
+            (scratch / Path(plot).name).write_bytes(errors_png(evaluation))
+    return evaluation
+
+
+def _region(size_mm: tuple[float, float] | None, clip: Sweep | None, kept: Region | None) -> Region:
+    if size_mm is not None:
+        pixels = 512
+        sides = [require_positive(side, "A frame's width and height") for side in size_mm]
+        return Region(mask=np.ones((pixels, pixels), bool), mm_from_px=np.diag(sides) / pixels)
+    if clip is not None:
+        _ = clip.mm_from_px  # without a pixel size, the region would be in pixels
+        return find_region(clip)
+    if kept is None:
+        raise InputError(
+            "The poses do not say how large the frames are, on which the errors depend.",
+            hint="Give the clip with --sweep, or a frame's size with --size WIDTH HEIGHT in mm.",
+        )
+    return kept
+
+
+def _landmarks(rows: ArrayLike) -> Landmarks:
+    table = np.asarray(rows, float)
+    whole = table.ndim == 2 and table.shape[1] == 3 and table.size and np.isfinite(table).all()
+    if not whole or (table[:, 0] % 1).any():
+        raise InputError(
+            "The landmarks are not rows of three numbers.",
+            hint="Give each a frame's number, then x and y in pixels, all counted from 0.",
+        )
+    return Landmarks(table[:, 0].astype(np.int64), table[:, 1:])

@@ -1,0 +1,31 @@
+"""Writes a simulation's sweep and its truth."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from sonosweep.core.sweep import Sweep
+from sonosweep.io.poses import write_poses, write_sweep
+from sonosweep.simulation.scan import Simulation
+
+SIMULATION_FILES = ("sweep.nrrd", "labels.nrrd", "truth.csv", "truth.json", "simulation.json")
+
+
+def write_simulation(simulation: Simulation, folder: Path) -> None:
+    """Write `SIMULATION_FILES` into a folder, such as the scratch folder of `whole_outputs`.
+
+    There are labels only if the phantom has labelled shapes.
+    """
+    write_sweep(simulation.sweep, folder / "sweep.nrrd")
+    write_poses(simulation.truth, folder / "truth.csv")
+    if simulation.volumes_ml:
+        write_sweep(Sweep(simulation.labels, simulation.sweep.spacing_mm), folder / "labels.nrrd")
+    facts = {
+        "format_version": 1,
+        "frames": len(simulation.sweep),
+        "length_mm": simulation.truth.length_mm,
+        "volumes_ml": simulation.volumes_ml,
+        "scanner": asdict(simulation.scanner),
+        "phantom": asdict(simulation.phantom),
+    }
+    (folder / "simulation.json").write_text(json.dumps(facts, indent=2, default=float) + "\n")

@@ -1,0 +1,40 @@
+"""`sonosweep simulate`, read back as a user would."""
+
+import json
+
+import numpy as np
+import pytest
+
+from sonosweep import read_poses, read_sweep
+from sonosweep.cli.main import main
+
+
+def test_the_files_hold_the_sweep_and_its_truth(tmp_path):
+    options = "--stepped --frames 30 --step 0.4 --phantom tissue --size 120 90 --pixel 0.2"
+
+    assert main(["simulate", *options.split(), "-o", str(tmp_path)]) == 0
+
+    sweep = read_sweep(tmp_path / "sweep.nrrd")
+    assert (sweep.frames.shape, sweep.tracked) == ((30, 90, 120), None)
+    assert sweep.spacing_mm == pytest.approx((0.2, 0.2))
+    assert read_poses(tmp_path / "truth.csv", sweep).length_mm == pytest.approx(29 * 0.4)
+    counted_ml = read_sweep(tmp_path / "labels.nrrd").frames.sum() * 0.2 * 0.2 * 0.4 / 1000
+    stated = json.loads((tmp_path / "simulation.json").read_text())["volumes_ml"]
+    assert stated == {"1": pytest.approx(counted_ml, rel=0.02)}
+
+
+def test_a_file_of_poses_is_followed(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    assert main(["simulate", "--frames", "20", "--fan", "8", "-o", str(first)]) == 0
+
+    assert main(["simulate", "--poses", str(first / "truth.csv"), "-o", str(second)]) == 0
+
+    assert np.allclose(*(read_poses(folder / "truth.csv").poses for folder in (first, second)))
+
+
+@pytest.mark.parametrize(
+    "options", ["--frames 1", "--stepped --fan 5", "--seed -1", "--step nan", "--size 9 9"]
+)
+def test_a_faulty_request_leaves_nothing(options, tmp_path):
+    assert main(["simulate", *options.split(), "-o", str(tmp_path / "out")]) == 2
+    assert not list(tmp_path.iterdir())
