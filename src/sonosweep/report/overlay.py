@@ -1,0 +1,111 @@
+"""A picture of a part laid on the full image, from which a person can judge the match."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import ndimage
+
+from sonosweep.core.arrays import Floats
+from sonosweep.core.geometry import move
+from sonosweep.core.image import Image
+from sonosweep.registration.inputs import as_volume
+from sonosweep.registration.location import Location
+
+_PIXELS = 400  # along the longer side of a panel
+_SQUARES = 8
+_HEADLINES = {
+    "found": "Found",
+    "ambiguous": "Ambiguous: one of several places",
+    "not_found": "Not found: the best guess, not to be used",
+}
+_TITLES = (
+    "Full image, with the part's outline",
+    "Part",
+    "Full image at that place",
+    "Both, in alternate squares",
+)
+
+
+def draw_overlay(part: Image, full: Image, location: Location, path: Path) -> None:
+    """Draw one row for a flat part, or one for each of a volume's three middle planes.
+
+    Each row shows the whole of the full image in that plane, then both images side by side and
+    interleaved. An ambiguous result also outlines its rivals, projected onto the plane.
+    """
+    part, full = as_volume(part), as_volume(full)
+    rivals = location.rivals if location.verdict == "ambiguous" else ()
+    poses = [_in_space(place.matrix) for place in (location, *rivals)]
+    low, high = _box(part)
+    planes = [(u, v) for u, v in ((0, 1), (0, 2), (1, 2)) if low[u] < high[u] and low[v] < high[v]]
+    figure = Figure(figsize=(14, 3.6 * len(planes) + 0.6), layout="constrained")
+    rows = figure.subplots(len(planes), 4, squeeze=False)
+    for (u, v), (overview, *panels) in zip(planes, rows, strict=True):
+        # A plane's space is in millimetres, with x and y along two axes of the part.
+        order = [u, v, 3 - u - v]
+        index_from_plane = np.eye(4)
+        index_from_plane[:3, :3] = (np.eye(3) / part.spacing_mm)[:, order]
+        index_from_plane[:3, 3] = (low + high) / 2
+        part_from_plane = part.world_from_index @ index_from_plane
+        full_from_plane = poses[0] @ part_from_plane
+        half = ((high - low) / 2 * part.spacing_mm)[[u, v]]
+        own, other = (
+            _cut(part, part_from_plane, -half, half),
+            _cut(full, full_from_plane, -half, half),
+        )
+        y, x = np.indices(own.shape) * _SQUARES // _PIXELS
+        for axes, values in zip(
+            panels, (own, other, np.where((x + y) % 2, own, other)), strict=True
+        ):
+            _show(axes, values, -half, half)
+
+        plane_from_full = np.linalg.inv(full_from_plane)
+        ends = (np.indices((2, 2, 2)).reshape(3, -1).T) * (np.array(full.array.shape[::-1]) - 1)
+        corners = move(plane_from_full @ full.world_from_index, ends)[:, :2]
+        first, last = np.minimum(corners.min(axis=0), -half), np.maximum(corners.max(axis=0), half)
+        _show(overview, _cut(full, full_from_plane, first, last), first, last)
+        ring = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0], [-1, -1, 0]]) * [*half, 0]
+        for number, pose in enumerate(poses):
+            outline = move(plane_from_full @ pose @ part_from_plane, ring)
+            overview.plot(*outline.T[:2], "c--" if number else "y-", scalex=False, scaley=False)
+    for axes, title in zip(rows[0], _TITLES, strict=True):
+        axes.set_title(title)
+    runner_up = f", next best {location.rivals[0].score:.2f}" if location.rivals else ""
+    figure.suptitle(f"{_HEADLINES[location.verdict]} (score {location.score:.2f}{runner_up})")
+    figure.savefig(path, dpi=100)
+
+
+def _in_space(matrix: Floats) -> Floats:
+    if len(matrix) == 4:
+        return matrix
+    pose = np.eye(4)
+    pose[:2, [0, 1, 3]] = matrix[:2]
+    return pose
+
+
+def _box(image: Image) -> tuple[Floats, Floats]:
+    """The first and last index (x, y, z) of the values that are not zero."""
+    filled = np.abs(image.array) > 0
+    used = [np.flatnonzero(filled.any(axis=others)) for others in ((0, 1), (0, 2), (1, 2))]
+    low, high = np.array([(line[0], line[-1]) for line in used], float).T
+    return low, high
+
+
+def _cut(image: Image, world_from_plane: Floats, first_mm: Floats, last_mm: Floats) -> Floats:
+    """A rectangle of the plane z = 0, scaled to about 0 to 1, and NaN outside the image."""
+    counts = np.maximum(_PIXELS * (last_mm - first_mm) / (last_mm - first_mm).max(), 2).astype(int)
+    x, y = np.meshgrid(*map(np.linspace, first_mm, last_mm, counts))
+    points = np.column_stack([x.ravel(), y.ravel(), np.zeros(x.size)])
+    index = move(np.linalg.inv(image.world_from_index) @ world_from_plane, points)[:, ::-1]
+    values = ndimage.map_coordinates(image.array, index.T, float, order=1, mode="nearest")
+    values[((index < -0.5) | (index > np.array(image.array.shape) - 0.5)).any(axis=1)] = np.nan
+    known = values[np.isfinite(values)]
+    dark, bright = np.percentile(known, (0.5, 99.5)) if len(known) else (0, 1)
+    return np.asarray((values.reshape(x.shape) - dark) / (bright - dark or 1))
+
+
+def _show(axes: Axes, values: Floats, first_mm: Floats, last_mm: Floats) -> None:
+    extent = (first_mm[0], last_mm[0], last_mm[1], first_mm[1])
+    axes.imshow(values, cmap="gray", vmin=0, vmax=1, extent=extent)
+    axes.set_axis_off()

@@ -1,0 +1,150 @@
+"""Locating a part in a full image, from paths or values, and saving what was found."""
+
+import json
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+from sonosweep.core.arrays import Floats
+from sonosweep.core.errors import InputError, require_positive
+from sonosweep.core.image import Image
+from sonosweep.io.images import ImageSource, is_picture, read_image, to_sitk, write_image
+from sonosweep.io.output import whole_outputs
+from sonosweep.io.transforms import to_sitk_transform, write_transform
+from sonosweep.registration.inputs import as_volume
+from sonosweep.registration.location import Location
+from sonosweep.registration.place import Modality, Zeros, find_place
+from sonosweep.registration.random_search import RandomSearch
+
+FORMAT_VERSION = 1
+OUTPUTS = ("result.json", "transform.tfm", "resampled.nrrd", "overlay.png", "convergence.png")
+
+
+def locate(
+    part: ImageSource,
+    full: ImageSource,
+    mask: ImageSource | None = None,
+    *,
+    full_mask: ImageSource | None = None,
+    method: Literal["global", "random"] | RandomSearch = "global",
+    modality: Modality = "auto",
+    zeros: Zeros = "auto",
+    max_shift_mm: float | None = None,
+    max_angle_deg: float | None = None,
+    spacing_mm: ArrayLike | None = None,
+    full_spacing_mm: ArrayLike | None = None,
+    output: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Location:
+    """Find where a picture, slice or volume lies in a larger image, with no starting guess.
+
+    Images are paths, SimpleITK images or `Image`s. A mask has the pixels of its image and is
+    positive where they count. `zeros` says whether a value of exactly 0 is black or was never
+    scanned; NaN is always unknown. `spacing_mm` and `full_spacing_mm` replace the pixel sizes.
+
+    `max_shift_mm` and `max_angle_deg` bound how far the centre of the part's image moves, and how
+    far it turns, from where its header puts it. `method` is "random", or a `RandomSearch` with
+    other parameters, for the search of Han et al. (2005). With `output`, the result and its
+    pictures are also written to that folder.
+    """
+    if not isinstance(method, RandomSearch) and method not in ("global", "random"):
+        raise InputError(f"method must be global, random or a RandomSearch; got {method!r}.")
+    random = RandomSearch() if method == "random" else method
+
+    def run() -> tuple[Image, Image, Location]:
+        images = _sized(read_image(part), spacing_mm), _sized(read_image(full), full_spacing_mm)
+        bare = is_picture(part) and spacing_mm is None, is_picture(full) and full_spacing_mm is None
+        _require_same_units(images, bare)
+        return *images, find_place(
+            *images,
+            mask=None if mask is None else read_image(mask),
+            full_mask=None if full_mask is None else read_image(full_mask),
+            modality=modality,
+            zeros=zeros,
+            max_shift_mm=max_shift_mm,
+            max_angle_deg=max_angle_deg,
+            random=random if isinstance(random, RandomSearch) else None,
+        )
+
+    if output is None:
+        return run()[2]
+    with whole_outputs(Path(output), OUTPUTS, overwrite) as scratch:
+        part_image, full_image, location = run()
+        _save(part_image, full_image, location, scratch)
+    return location
+
+
+def resample(part: ImageSource, full: ImageSource, matrix: ArrayLike) -> Image:
+    """The part on the full image's pixels, and 0 beyond it; `matrix` maps part to full points.
+
+    A picture laid in a volume is as thick as the volume's largest spacing, so it leaves no holes.
+    """
+    moving, fixed, full_from_part = read_image(part), read_image(full), np.asarray(matrix, float)
+    size = max(moving.array.ndim, fixed.array.ndim) + 1
+    if full_from_part.shape != (size, size):
+        raise InputError(f"These images need a {size} x {size} matrix; got {full_from_part.shape}.")
+    grid = fixed
+    if size == 4:
+        moving, grid = as_volume(moving, fixed.spacing_mm.max()), as_volume(fixed)
+    blank = to_sitk(Image(np.zeros(grid.array.shape, np.uint8), grid.world_from_index))
+    transform = to_sitk_transform(np.linalg.inv(full_from_part))
+    laid = read_image(sitk.Resample(to_sitk(moving), blank, transform, sitk.sitkLinear))
+    return Image(laid.array.reshape(fixed.array.shape), fixed.world_from_index)
+
+
+def summary(location: Location) -> dict[str, Any]:
+    """What `result.json` holds."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "verdict": location.verdict,
+        "matrix": location.matrix.tolist(),
+        "score": location.score,
+        "overlap": location.overlap,
+        "modality": location.modality,
+        "rivals": [asdict(rival) | {"matrix": rival.matrix.tolist()} for rival in location.rivals],
+        "findings": [asdict(finding) for finding in location.findings],
+    }
+
+
+def _save(part: Image, full: Image, location: Location, folder: Path) -> None:
+    # Matplotlib takes longer to load than most searches take to run.
+    from sonosweep.report.convergence import draw_convergence
+    from sonosweep.report.overlay import draw_overlay
+
+    (folder / "result.json").write_text(json.dumps(summary(location), indent=2) + "\n")
+    draw_overlay(part, full, location, folder / "overlay.png")
+    if location.history:
+        draw_convergence(location.history, folder / "convergence.png")
+    if location.verdict == "found":
+        write_transform(location.matrix, folder / "transform.tfm")
+        write_image(resample(part, full, location.matrix), folder / "resampled.nrrd")
+
+
+def _sized(image: Image, spacing_mm: ArrayLike | None) -> Image:
+    if spacing_mm is None:
+        return image
+    sizes: Floats = np.array(
+        [require_positive(size, "Pixel size") for size in np.ravel(np.asarray(spacing_mm, float))]
+    )
+    if len(sizes) not in (1, image.array.ndim):
+        raise InputError(f"The pixel size is one number or {image.array.ndim}; got {len(sizes)}.")
+    return Image(image.array, image.world_from_index * np.append(sizes / image.spacing_mm, 1))
+
+
+def _require_same_units(images: tuple[Image, Image], bare: tuple[bool, bool]) -> None:
+    """A bare picture is in pixels, which can only be compared with an image of unit spacing."""
+    names = (
+        ("The part", "--spacing (spacing_mm=)"),
+        ("The full image", "--full-spacing (full_spacing_mm=)"),
+    )
+    for is_bare, other, (name, option) in zip(bare, images[::-1], names, strict=True):
+        if is_bare and not np.allclose(other.spacing_mm, 1):
+            raise InputError(
+                f"{name} does not record its pixel size, but the other image does.",
+                hint=f"Give it in millimetres with {option}.",
+            )
