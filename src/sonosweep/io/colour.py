@@ -7,6 +7,7 @@ from sonosweep.core.arrays import Bytes
 
 _OVERLAY_CHROMA = 16  # of 128; lossy coding leaves less than this on grey
 _NEUTRAL_CHROMA = 3
+_MAX_SATURATION = 0.7  # chroma over luma; no tint is as pure as Doppler's red and blue
 _BAND = 8  # grey levels that share one estimate of the tint
 _SAMPLE_PIXELS = 8000
 _NO_TINT = np.full((2, 256), 128, np.uint8)
@@ -18,7 +19,8 @@ def grey_without_overlays(rgb: Bytes) -> Bytes:
     >>> grey_without_overlays(np.array([[[90, 90, 90], [200, 30, 30]]], np.uint8))
     array([[90,  0]], dtype=uint8)
     """
-    luma, *chroma = (np.asarray(p) for p in cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)))
+    planes = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb))
+    luma, *chroma = (np.asarray(plane, np.uint8) for plane in planes)
     if all(abs(end - 128) <= _OVERLAY_CHROMA for p in chroma for end in cv2.minMaxLoc(p)[:2]):
         return luma
     strays = [
@@ -34,8 +36,9 @@ def _tint(luma: Bytes, chroma: list[Bytes]) -> Bytes:
     Each band of grey levels has one vote, so that a large panel of one colour decides nothing.
     """
     step = max(1, int((luma.size / _SAMPLE_PIXELS) ** 0.5))
-    bands = luma[::step, ::step].ravel().astype(np.intp) // _BAND
-    colours = np.array([plane[::step, ::step].ravel() for plane in chroma], np.intp)
+    samples = np.array([plane[::step, ::step].ravel() for plane in (luma, *chroma)], np.intp)
+    pale = np.abs(samples[1:] - 128).max(axis=0) <= _MAX_SATURATION * samples[0] + _NEUTRAL_CHROMA
+    bands, colours = samples[0, pale] // _BAND, samples[1:, pale]
     sizes = np.bincount(bands, minlength=256 // _BAND)
     seen = np.flatnonzero(sizes >= 8)
     lit = seen[seen >= 3]

@@ -96,7 +96,7 @@ def _clock_times(frames: list[Dataset]) -> Floats | None:
         times = [3600 * t.hour + 60 * t.minute + t.second + t.microsecond / 1e6 for t in clocks]
         since = (np.array(times) - times[0]) % 86400
         if (np.diff(since) > 0).all():
-            return since
+            return np.asarray(since)
     return None
 
 

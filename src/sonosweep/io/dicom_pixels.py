@@ -8,7 +8,9 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate, generate_frames
-from pydicom.pixels import apply_color_lut, convert_color_space, get_decoder, iter_pixels
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut, convert_color_space
+from pydicom.pixels.utils import iter_pixels
 
 from sonosweep.core.arrays import Bytes
 from sonosweep.core.errors import InputError
@@ -78,7 +80,8 @@ def _through_gdcm(path: Path, tags: Dataset, numbers: range) -> Iterator[Picture
     single.ensure_file_meta()
     single.file_meta.TransferSyntaxUID = tags.file_meta.TransferSyntaxUID
     single.SOPClassUID, single.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "1.2"
-    single.update({name: tags.get(name) for name in (*_PIXEL_TAGS, "PixelRepresentation")})
+    for name in (*_PIXEL_TAGS, "PixelRepresentation"):
+        setattr(single, name, tags.get(name))
     single.PhotometricInterpretation = "MONOCHROME2"  # so that GDCM converts nothing
     if tags.SamplesPerPixel == 3:
         single.PhotometricInterpretation, single.PlanarConfiguration = "RGB", 0

@@ -51,7 +51,7 @@ def read_times(tags: Dataset, count: int) -> Floats | None:
     """The time of each frame of a cine, from 0."""
     steps_ms = np.ravel(np.array(tags.get("FrameTimeVector") or [], float))
     if count > 1 and len(steps_ms) in (count - 1, count):
-        return np.cumsum([0, *steps_ms[1 - count :]]) / 1000
+        return np.asarray(np.cumsum([0, *steps_ms[1 - count :]]) / 1000)
     if step_ms := float(tags.get("FrameTime") or 0):
         return np.arange(count) * step_ms / 1000
     rate = float(tags.get("CineRate") or 0)

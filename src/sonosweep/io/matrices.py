@@ -70,7 +70,7 @@ def with_scale(sweep: Sweep, axes: Floats) -> Sweep:
         return sweep
     if abs(shear) < 1e-5 * y:  # rounding in the file
         shear = 0.0
-    return with_spacing(replace(sweep, spacing_mm=None, shear_mm=0.0), (x, y), float(shear))
+    return with_spacing(replace(sweep, spacing_mm=None, shear_mm=0.0), (float(x), y), float(shear))
 
 
 def read_matrix_table(path: Path) -> Floats:

@@ -20,24 +20,23 @@ _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 def read_pages(path: Path, request: Request) -> Sweep:
     """Read every page of one file. An animation's delays give the times."""
     with Image.open(path, formats=_FORMATS) as image:
-        shape, count = _decode(image).shape, getattr(image, "n_frames", 1)
-        delays_ms: dict[int, float] = {}
+        count, shape = getattr(image, "n_frames", 1), _decode(image).shape
+        source = Source(format=str(image.format), numbers=request.numbers(count), count=count)
+    delays_ms: dict[int, float] = {}
 
-        def pictures(numbers: range) -> Pictures:
-            for number in range(numbers[-1] + 1) if "duration" in image.info else numbers:
+    def pictures(numbers: range) -> Pictures:
+        with Image.open(path, formats=_FORMATS) as image:
+            for number in range(numbers[-1] + 1):
                 image.seek(number)
                 if number in numbers:
                     yield _decode(image)
                 delays_ms[number] = image.info.get("duration", 0)
 
-        numbers = request.numbers(count)
-        sweep = load(
-            pictures, Source(format=str(image.format), numbers=numbers, count=count), shape
-        )
+    sweep = load(pictures, source, shape)
     if not any(delays_ms.values()):
         return sweep
     delays_s = [delays_ms.get(number, 0) / 1000 for number in range(count)]
-    return with_times(sweep, np.cumsum([0, *delays_s])[numbers])
+    return with_times(sweep, np.cumsum([0, *delays_s])[source.numbers])
 
 
 def read_picture_folder(folder: Path, files: list[Path], request: Request) -> Sweep:

@@ -38,7 +38,8 @@ class PoseRecord:
         poses, scale = split_scale(self.matrices[valid], self.path)
         status[~valid] = NO_POSE
         if not valid.all():
-            poses = _interpolate(poses, np.flatnonzero(valid) * 1.0, np.arange(len(valid)) * 1.0)
+            rows = np.arange(len(valid), dtype=float)
+            poses = _interpolate(poses, rows[valid], rows)
         trajectory = Trajectory(poses=poses, times_s=self.times_s, status=tuple(status))
         return trajectory, None if same_scale(scale, np.eye(2)) else scale
 

@@ -15,6 +15,7 @@ from sonosweep.io.table import Row, read_rows
 
 POSE_COLUMNS = ("x_mm", "y_mm", "z_mm", "rx_deg", "ry_deg", "rz_deg")
 _ALIASES = {"time": "time_s", "timestamp": "time_s", "timestamp_s": "time_s", "index": "frame"}
+_TITLE_LINES = 20  # a title may hold numbers too
 _LABELS = ("frame", "time_s", "status")
 _WORDS = {word: word for word in (OK, REPEATED, TOO_FAST, NO_CONTACT)} | {"": OK, "valid": OK}
 _LAYOUTS = (
@@ -29,11 +30,13 @@ def read_pose_table(path: Path) -> PoseRecord:
     start = next((n for n, row in enumerate(rows) if row.is_numeric), None)
     if start is None:
         raise InputError(f"{path} holds no rows of numbers.", hint=_LAYOUTS)
-    for n in reversed(range(start)):
-        names = [_name(cell) for cell in rows[n].cells]
-        if set(names) & set(POSE_COLUMNS) or (len(names) >= 12 and n == start - 1):
-            body = [r for r in rows[n + 1 :] if r.cells != rows[n].cells and not _is_comment(r)]
-            return _with_header(rows[n], names, body)
+    for n, header in enumerate(rows[: start + _TITLE_LINES]):
+        names = [_name(cell) for cell in header.cells]
+        if len(set(names) & set(POSE_COLUMNS)) > 1 or (len(names) >= 12 and n == start - 1):
+            body = [r for r in rows[n + 1 :] if r.cells != header.cells and not _is_comment(r)]
+            if not body:
+                raise header.fault("is a header with no rows below it", hint=_LAYOUTS)
+            return _with_header(header, names, body)
     body = [row for row in rows[start:] if not _is_comment(row)]
     width = len(body[0].cells)
     if width == 4:  # titles may stand between the matrices

@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from sonosweep.core.arrays import Floats
 from sonosweep.core.sweep import Source, Sweep
 from sonosweep.io.faults import cut_short
 from sonosweep.io.stack import Pictures, Request, check_limits, load, with_times
@@ -26,26 +27,27 @@ def read_video_stream(file: io.BufferedIOBase, path: Path, request: Request) -> 
         shape = int(video.get(cv2.CAP_PROP_FRAME_HEIGHT)), int(video.get(cv2.CAP_PROP_FRAME_WIDTH))
         check_limits(1, shape)
         aspect = _pixel_aspect(video)
-        count, is_cut = _count_frames(video)
-    times_s: list[float] = []
+        coded_s, count = _survey(video)
+    shown_s: list[float] = []
 
     def pictures(numbers: range) -> Pictures:
-        times_s.clear()
+        shown_s.clear()
         with _capture(file) as video:
-            while len(times_s) <= numbers[-1] and video.grab():
-                times_s.append(video.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-                if len(times_s) - 1 in numbers:
+            while len(shown_s) <= numbers[-1] and video.grab():
+                shown_s.append(video.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+                if len(shown_s) - 1 in numbers:
                     yield cv2.cvtColor(video.retrieve()[1], cv2.COLOR_BGR2RGB)
 
     numbers = request.numbers(count)
     source = Source(format="video", numbers=numbers, count=count, pixel_aspect=aspect)
     sweep = load(pictures, source, shape)
     if len(sweep) < len(numbers):
-        # A clip that was trimmed without recoding keeps packets from before its start.
-        if is_cut or len(times_s) < count - _packets_before_start(file):
-            raise cut_short(path, len(times_s), count)
-        source = replace(source, numbers=numbers[: len(sweep)], count=len(times_s))
-    return with_times(replace(sweep, source=source), np.array(times_s)[source.numbers])
+        if count > len(coded_s) or not _is_trimmed(file):
+            raise cut_short(path, len(shown_s), count)
+        source = replace(source, numbers=numbers[: len(sweep)], count=len(shown_s))
+    # AVI has no times for frames that the decoder reorders, so there the coded order's serve.
+    times_s = np.array(shown_s) if (np.diff(shown_s) >= 0).all() else coded_s
+    return with_times(replace(sweep, source=source), times_s[source.numbers] - times_s[0])
 
 
 @contextmanager
@@ -68,29 +70,22 @@ def _pixel_aspect(video: cv2.VideoCapture) -> float:
     return height / width if video.get(cv2.CAP_PROP_ORIENTATION_META) % 180 else width / height
 
 
-def _packet_times_s(video: cv2.VideoCapture) -> list[float]:
-    """The time of every coded frame. Nothing is decoded, so this is quick."""
-    video.set(cv2.CAP_PROP_FORMAT, -1)
-    times_s = []
-    while video.grab():
-        times_s.append(video.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-    return times_s
-
-
-def _packets_before_start(file: io.BufferedIOBase) -> int:
+def _is_trimmed(file: io.BufferedIOBase) -> bool:
+    """Whether the clip starts between key frames, and so holds coded frames that it never shows."""
     with _capture(file) as video:
-        return sum(time < 0 for time in _packet_times_s(video)[1:])
+        return video.grab() and video.get(cv2.CAP_PROP_FRAME_TYPE) in (ord("P"), ord("B"))
 
 
-def _count_frames(video: cv2.VideoCapture) -> tuple[int, bool]:
-    """The most frames there can be, and whether the file ends before it says it does.
+def _survey(video: cv2.VideoCapture) -> tuple[Floats, int]:
+    """The times of the coded frames, and how many there should be. Nothing is decoded.
 
     Some containers declare only a duration, so fewer frames alone prove nothing at an uneven rate.
     """
     declared, rate = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), video.get(cv2.CAP_PROP_FPS)
-    times_s = np.sort(_packet_times_s(video))
-    if not len(times_s):
+    video.set(cv2.CAP_PROP_FORMAT, -1)
+    times_ms = [video.get(cv2.CAP_PROP_POS_MSEC) for _ in iter(video.grab, False)]
+    if not len(times_s := np.sort(times_ms) / 1000):
         raise ValueError("no frames")
-    longest_s = np.diff(times_s[1:]).max(initial=0)
-    is_cut = len(times_s) < declared and (times_s[-1] + 2 * longest_s) * rate + 2 < declared
-    return (declared if is_cut else len(times_s)), bool(is_cut)
+    end_s = times_s[-1] + 2 * np.diff(times_s).max(initial=0)
+    is_cut = max(len(times_s), end_s * rate + 2) < declared
+    return times_s, declared if is_cut else len(times_s)

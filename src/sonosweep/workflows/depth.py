@@ -10,7 +10,7 @@ from sonosweep.core.findings import Finding
 from sonosweep.core.sweep import Sweep
 
 _SHALLOWEST_MM = 20.0
-_EDGE_CONTRAST = 5  # grey levels
+_EDGE_CONTRAST = 7  # grey levels
 _BY_RULER = (
     "Find the pixel rows of two marks on the ruler, and give them with --depth-rows TOP BOTTOM "
     "and the millimetres between them with --depth."
@@ -64,21 +64,42 @@ def _scanned_rows(sweep: Sweep) -> tuple[int, int]:
     left, _, right, _ = region.box_px
     middle = region.apex_mm[0] / aspect if region.apex_mm else (left + right) / 2
     middle, reach = int(np.clip(middle, left, right - 1)), max((right - left) // 50, 1)
-    beams = np.s_[max(middle - reach, 0) : middle + reach + 1]
-    rows = np.flatnonzero(region.mask[:, beams].any(axis=1))
-    if not len(rows) or (sweep.mask is None and not _has_sharp_ends(sweep, region.mask)):
-        raise InputError(
-            "The top or bottom of the scan is too dark to lay the depth over it.",
-            hint=_BY_RULER,
-        )
-    return int(rows[0]), int(rows[-1]) + 1
-
-
-def _has_sharp_ends(sweep: Sweep, mask: Bools) -> bool:
-    """Whether echoes reach both ends. Where they fade out, the true edge lies somewhere beyond."""
+    beams = np.s_[:, max(middle - reach, 0) : middle + reach + 1]
+    rows = np.flatnonzero(region.mask[beams].any(axis=1))
+    if len(rows) < 20:
+        raise _unclear()
+    top, bottom = int(rows[0]), int(rows[-1]) + 1
+    if sweep.mask is not None:
+        return top, bottom
     mean = sweep.frames[:: -(-len(sweep) // 16)].mean(axis=0)
-    background = 0.0 if mask.all() else np.median(mean[~mask])
-    cols = np.flatnonzero(mask.sum(axis=0) > 6)
-    first, last = mask.argmax(axis=0) + 3, len(mask) - 4 - mask[::-1].argmax(axis=0)
-    lit = (mean[rows[cols], cols] > background + _EDGE_CONTRAST for rows in (first, last))
-    return all(np.count_nonzero(end) > len(cols) / 4 for end in lit)
+    lit = mean > (0 if region.mask.all() else np.median(mean[~region.mask])) + _EDGE_CONTRAST
+    if not _is_lit_to_its_ends(lit, region.mask, (bottom - top) // 50 + 1):
+        raise _unclear()
+
+    # The ring-down at the probe's face never changes, so it may have been taken for a mark.
+    line = np.zeros(len(lit) + 2, bool)
+    window = slice(*sweep.window_px[1::2]) if sweep.window_px else slice(None)
+    line[1:-1][window] = lit[beams][window].mean(axis=1) > 0.5
+    above, below = int(line[top::-1].argmin()), int(line[bottom + 1 :].argmin())
+    if region.apex_mm and region.apex_mm[1] - 2 <= top - above:
+        top, above = top - above, 0
+    elif region.apex_mm and region.apex_mm[1] + 2 >= bottom + below:
+        bottom, below = bottom + below, 0
+    if above + below > max(0.015 * (bottom - top), 2):
+        raise _unclear()
+    return top, bottom
+
+
+def _is_lit_to_its_ends(lit: Bools, mask: Bools, inset: int) -> bool:
+    """Whether echoes reach top and bottom. Where they fade out, the true edge lies beyond."""
+    cols = np.flatnonzero(mask.sum(axis=0) > 2 * inset)
+    cols = cols[len(cols) // 4 : len(cols) - len(cols) // 4]
+    first, last = mask.argmax(axis=0) + inset, len(mask) - 1 - inset - mask[::-1].argmax(axis=0)
+    return all(lit[rows[cols], cols].sum() > len(cols) / 10 for rows in (first, last))
+
+
+def _unclear() -> InputError:
+    return InputError(
+        "The top or bottom of the scan is not plain to see, so the depth cannot be laid over it.",
+        hint=_BY_RULER,
+    )

@@ -69,7 +69,9 @@ def _examine(
             raise
         sweep, lacks["choice of pane"] = error.sweep, error.hint
         sizes = {pane.spacing_mm for pane in sweep.source.panes} if sweep.source else set()
-        sweep = with_spacing(sweep, *sizes) if len(sizes) == 1 else replace(sweep, spacing_mm=None)
+        sweep = (
+            with_spacing(sweep, sizes.pop()) if len(sizes) == 1 else replace(sweep, spacing_mm=None)
+        )
     else:
         if sweep.spacing_mm is None:
             lacks["pixel size"] = sweep.spacing_advice
