@@ -244,3 +244,22 @@ def test_a_grey_banner_is_not_taken_for_the_background():
     frames[:, :30] = frames[:, -25:] = 56
 
     assert overlap(find_region(Sweep(frames)).mask, BOX) > 0.99
+
+
+def test_a_black_frame_does_not_make_the_furniture_look_alive():
+    frames = with_furniture(echoes(BOX))
+    cv2.putText(ink := np.zeros((ROWS, COLS), np.uint8), "ROE", (150, 150), 0, 0.8, 255, 2)
+    frames[:, ink > 128] = 255
+    frames[0] = 0
+
+    region = find_region(Sweep(frames))
+
+    assert region.box_px == (90, 50, 310, 270)
+    assert not region.mask[ink > 128].any()
+
+
+def test_a_banner_that_comes_and_goes_is_not_echoes():
+    frames = echoes(BOX)
+    frames[4:9, 5:30, 100:300] = 110
+
+    assert find_region(Sweep(frames)).box_px == (90, 50, 310, 270)

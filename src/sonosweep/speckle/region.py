@@ -22,8 +22,7 @@ def find_region(sweep: Sweep) -> Region:
     and `sweep.mask` replaces it. Without a pixel size, the region's millimetres are pixels.
     """
     mm_from_px = np.eye(2) if sweep.spacing_mm is None else sweep.mm_from_px
-    chosen = np.unique(np.linspace(0, len(sweep) - 1, _SAMPLES).round().astype(int))
-    frames, whole = sweep.frames[chosen], (0, 0, *sweep.shape[::-1])
+    frames, whole = _samples(sweep.frames), (0, 0, *sweep.shape[::-1])
     window = sweep.window_px or whole
     if sweep.mask is not None:
         outline = fit_shape(sweep.mask, mm_from_px)
@@ -39,6 +38,13 @@ def find_region(sweep: Sweep) -> Region:
         if around and around.apex_mm and _share_inside(region.mask, around.mask) > 0.8:
             return replace(region, shape="custom", apex_mm=around.apex_mm)
     return region
+
+
+def _samples(frames: Bytes) -> Bytes:
+    """Some evenly spread frames, but no black ones, beside which all text would seem to change."""
+    some = frames[np.unique(np.linspace(0, len(frames) - 1, _SAMPLES).round().astype(int))]
+    spans = np.ptp(some, axis=(1, 2))
+    return np.asarray(some[spans >= spans.max() // 8])
 
 
 def _search(frames: Bytes, window: tuple[int, ...], mm_from_px: Floats) -> Region | None:
@@ -62,7 +68,7 @@ def _share_inside(part: Bools, whole: Bools) -> float:
 
 
 def _nothing_found(frames: Bytes) -> InputError:
-    if len(frames) == 1 or np.ptp(frames[0]) == 0:
+    if len(frames) == 1 or np.ptp(frames) == 0:
         return InputError(
             "The frames are blank: they show no echoes.",
             hint="Check that this is the right file, and that the probe touched the skin.",

@@ -33,6 +33,8 @@ def find_echoes(frames: Bytes) -> tuple[Bools, Bools]:
     if typical < 0.3 * np.count_nonzero(echoes):  # small things in water: each one counts
         return _main_parts(echoes, echoes, furniture, stroke, 0.0), marks
     solid = morph(frames[len(frames) // 2] > background + MARK_CONTRAST / 2, cv2.MORPH_OPEN, stroke)
+    if len(frames) > 6:  # a banner that comes and goes changes only twice
+        solid &= (frames[1:] != frames[:-1]).sum(axis=0, dtype=np.uint8) > 2
     return _main_parts(echoes, solid, furniture, stroke, 0.02), marks
 
 
