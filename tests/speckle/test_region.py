@@ -263,3 +263,20 @@ def test_a_banner_that_comes_and_goes_is_not_echoes():
     frames[4:9, 5:30, 100:300] = 110
 
     assert find_region(Sweep(frames)).box_px == (90, 50, 310, 270)
+
+
+@pytest.mark.parametrize("half_deg", [60, 75, 85])
+def test_the_far_arc_of_a_very_wide_fan_is_not_taken_for_its_sides(half_deg):
+    region = find_region(Sweep(echoes(fan(near=25, far=180, half_deg=half_deg))))
+
+    assert region.apex_mm == pytest.approx((200, 10), abs=2)
+
+
+@pytest.mark.parametrize("radius", [50, 90, 140])
+def test_a_ball_in_water_has_no_apex(radius):
+    ball = np.hypot(X - 200, Y - 150) < radius
+
+    region = find_region(Sweep(echoes(ball)))
+
+    assert region.apex_mm is None
+    assert region.mask[ball].mean() > 0.995

@@ -8,7 +8,7 @@ import numpy as np
 from sonosweep.core.arrays import Bools, Floats
 from sonosweep.core.region import Region
 
-_SLOPES = (0.04, 8.0)  # columns a row: the least and the most that a slanting side leans out
+_SLOPES = (0.04, 15.0)  # columns a row: the least and the most that a slanting side leans out
 _SKEW = np.radians(15)  # the most by which one side leans more than the other
 
 
@@ -65,8 +65,8 @@ def _slanting_sides(rows: Floats, first: Floats, last: Floats) -> tuple[_Side, _
 
 def _outer_side(rows: Floats, ends: Floats) -> _Side | None:
     """The rising line on which many rows end and which few overrun; shadows only fall short."""
-    picks = np.linspace(0, len(rows) - 1, 24).astype(int)
-    a, b = (picks[each] for each in np.triu_indices(len(picks), 2))
+    picks = np.linspace(0, len(rows) - 1, 32).astype(int)
+    a, b = (picks[each] for each in np.triu_indices(len(picks), 1))
     slopes = (ends[b] - ends[a]) / np.where(a == b, np.inf, rows[b] - rows[a])
     leaning = (slopes > _SLOPES[0]) & (slopes < _SLOPES[1])
     if not leaning.any():
@@ -75,15 +75,22 @@ def _outer_side(rows: Floats, ends: Floats) -> _Side | None:
     tolerance = max(2.0, len(rows) / 300)
     beyond = (ends - ends[a] - slopes * (rows - rows[a])) / np.hypot(1, slopes) / tolerance
     on_line = (abs(beyond) < 1) & (ends < ends.max())  # a side may be cut off by the screen
-    best = int((on_line.sum(axis=1) - 2 * (beyond > 2).sum(axis=1)).argmax())
+    scores = (on_line.sum(axis=1) - 2 * (beyond > 2).sum(axis=1)) * np.hypot(1, slopes[:, 0])
+    best = int(scores.argmax())
     on = on_line[best]
-    if on.sum() < max(0.08 * len(rows), 8) or (beyond[best] > 3).mean() > 0.1:
+    if on.sum() < 6 or (beyond[best] > 3).mean() > 0.1:
         return None
     for _ in range(3):
         slope, start = np.polyfit(rows[on], ends[on], 1)
         on = (abs(ends - start - slope * rows) < tolerance * np.hypot(1, slope)) & on_line[best]
+    stretch = np.hypot(1, slope)
+    if on.sum() < max(0.08 * len(rows) / stretch, 6):
+        return None
+    bow = np.polyfit(rows[on], ends[on], 2)[0] * (np.ptp(rows[on]) / 2) ** 2 / stretch
+    if bow < -0.7 * tolerance:  # a piece of an arc
+        return None
     in_view = np.count_nonzero(start + slope * rows < ends.max())
-    clear = bool(on.sum() > max(0.25 * in_view, 0.12 * len(rows)))
+    clear = bool(on.sum() > max(0.25 * in_view, 0.12 * len(rows) / stretch))
     # The last pixel of a row lies, on average, half a pixel inside the edge.
     return (
         _Side(float(start) + 0.5, float(slope), int(on.sum()), clear)
