@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from sonosweep import Region, Sweep, Trajectory
+from sonosweep import Region, Sweep, Trajectory, measure
 from sonosweep.core.uncertainty import Uncertainty
 
 SHAPE, PIXEL_MM = (100, 120), 0.25
@@ -85,3 +85,35 @@ def lobed(rng, roughness=0.0):
 
     lattice = np.stack(np.meshgrid(*[np.arange(-12, 12, 0.4)] * 3), axis=-1)
     return solid, solid(CENTRE + lattice).sum() * 0.4**3 / 1000
+
+
+def outlined(solid, poses, every, first=0, **pixels):
+    """Labels with the solid drawn on only some of the frames."""
+    some = sampled(solid, poses[first::every], **pixels)
+    labels = np.zeros((len(poses), *some.shape[1:]), np.uint8)
+    labels[first::every] = some
+    return labels
+
+
+def interval_trial(shapes, everies, seed):
+    """Measure random rippled solids from exact outlines on every so many frames.
+
+    For each spacing, a row a solid: outlines, relative error, truth in the interval, half width.
+    """
+    rng, rows = np.random.default_rng(seed), {every: [] for every in everies}
+    for _ in range(shapes):
+        solid, true_ml = lobed(rng, roughness=0.4)
+        poses = posed(np.linspace(-2, 26, 110), np.linspace(0, rng.uniform(-15, 15), 110))
+        for every in everies:
+            labels = outlined(solid, poses, every, rng.integers(every))
+            found = measure(*even(90, poses), labels, outline_sd_mm=0).labels[0]
+            error, (low, high) = abs(found.volume_ml / true_ml - 1), found.interval_ml
+            half = (high - low) / 2 / true_ml
+            rows[every].append((found.outlined_frames, error, low < true_ml < high, half))
+    return {every: np.array(values) for every, values in rows.items()}
+
+
+if __name__ == "__main__":
+    for trial in interval_trial(200, (2, 6, 12), seed=2024).values():
+        line = "{:.0f} outlines: error {:.1%}, held {:.1%}, half width {:.1%}"
+        print(line.format(*trial.mean(axis=0)))  # noqa: T201

@@ -2,14 +2,14 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import drawn
 import numpy as np
 import pytest
+from drawn import CENTRE, ellipsoid, even, millilitres, places_mm, posed, sampled, scanned, value_at
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-import drawn
-from drawn import CENTRE, ellipsoid, even, millilitres, places_mm, posed, sampled, scanned, value_at
 from sonosweep import InputError, Trajectory, compound
 from sonosweep.core.geometry import pose_from_twist
 from sonosweep.volume.compounder import Compounder

@@ -5,40 +5,47 @@ import math
 import cv2
 import numpy as np
 
-from sonosweep.core.arrays import Bytes
+from sonosweep.core.arrays import Bools, Bytes
 from sonosweep.volume.scan import Scan
 
 _STRIP_PX = 34
 _MIN_WIDTH_PX = 260
+_UNSCANNED_BGR = (84, 56, 32)
+_WHITE = (255, 255, 255)
 
 
 def slice_png(grey: Bytes, pixel_mm: float, note: str = "", zoom: int | None = None) -> bytes:
     """A picture with square pixels as a PNG file, above a strip with a scale bar and a note.
 
-    By default a small picture is enlarged by a whole factor.
+    Unscanned pixels are blue, since black would pass for fluid. By default a small picture is
+    enlarged by a whole factor.
     """
     zoom = zoom or max(1, 600 // max(grey.shape))
-    shown = cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
-    rows, cols = shown.shape
-    canvas = np.zeros((rows + _STRIP_PX, max(cols, _MIN_WIDTH_PX)), np.uint8)
+    shown = cv2.resize(_painted(grey, grey > 0), None, fx=zoom, fy=zoom)
+    rows, cols = shown.shape[:2]
+    canvas = np.zeros((rows + _STRIP_PX, max(cols, _MIN_WIDTH_PX), 3), np.uint8)
+    canvas[:rows] = _UNSCANNED_BGR
     canvas[:rows, :cols] = shown
     bar_mm = _round_down(canvas.shape[1] / 4 * pixel_mm / zoom)
     end = 10 + round(bar_mm / pixel_mm * zoom)
-    canvas[rows + 15 : rows + 19, 10:end] = 255
+    canvas[rows + 15 : rows + 19, 10:end] = _WHITE
     words = f"{bar_mm:g} mm   {note}"
-    cv2.putText(canvas, words, (end + 8, rows + 22), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (255,))
+    cv2.putText(canvas, words, (end + 8, rows + 22), cv2.FONT_HERSHEY_SIMPLEX, 0.45, _WHITE)
     return cv2.imencode(".png", canvas)[1].tobytes()
 
 
 def region_png(scan: Scan) -> bytes:
     """The middle frame, with everything outside the scanned region painted over."""
     usable = np.flatnonzero(scan.trajectory.usable)
-    colour = np.repeat(scan.sweep.frames[usable[len(usable) // 2], ..., None], 3, axis=2)
-    colour[~scan.region.mask] = (110, 76, 44)
+    colour = _painted(scan.sweep.frames[usable[len(usable) // 2]], scan.region.mask)
     size_mm = np.diag(scan.region.mm_from_px) * scan.sweep.shape[::-1]
     size = np.ceil(size_mm * 480 / size_mm.max()).astype(int).tolist()
     small = cv2.resize(colour, size, interpolation=cv2.INTER_AREA)
     return cv2.imencode(".png", small)[1].tobytes()
+
+
+def _painted(grey: Bytes, scanned: Bools) -> Bytes:
+    return np.where(scanned[..., None], grey[..., None], np.array(_UNSCANNED_BGR, np.uint8))
 
 
 def _round_down(length: float) -> float:

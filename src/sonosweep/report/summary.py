@@ -9,7 +9,7 @@ import numpy as np
 
 from sonosweep.core.findings import Finding
 from sonosweep.core.geometry import move
-from sonosweep.core.trajectory import OK, REPEATED, Trajectory
+from sonosweep.core.trajectory import NO_POSE, OK, REPEATED, Trajectory
 from sonosweep.volume.compounder import Blending
 from sonosweep.volume.scan import Scan
 from sonosweep.volume.volume import Volume
@@ -100,7 +100,8 @@ def _doubts(scan: Scan) -> list[tuple[Finding, bool]]:
     """What speaks against a sweep as a whole, and whether that makes it poor."""
     doubts, trajectory = [], scan.trajectory
     usable = np.flatnonzero(trajectory.usable)
-    fresh = [word for word in trajectory.status[usable[0] : usable[-1] + 1] if word != REPEATED]
+    inner = trajectory.status[usable[0] : usable[-1] + 1]
+    fresh = [word for word in inner if word not in (REPEATED, NO_POSE)]
     unmeasured = len(fresh) - fresh.count(OK)
     if (share := unmeasured / len(fresh)) > _UNMEASURED_FRAMES[0]:
         finding = Finding(

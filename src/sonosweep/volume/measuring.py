@@ -87,7 +87,7 @@ def label_volume(scan: Scan, label: int, outlines: list[Outline], edge_sd_mm: fl
         sd_ml=sd_ml,
         outlined_frames=len(placed),
         findings=(
-            *_end_findings(label, organ, integral),
+            *_shape_findings(label, organ, integral),
             *_outline_findings(scan, label, placed, len(outlines)),
         ),
         organ=organ,
@@ -149,7 +149,14 @@ def _too_few(label: int) -> InputError:
     )
 
 
-def _end_findings(label: int, organ: Organ, integral: Integral) -> Iterator[Finding]:
+def _shape_findings(label: int, organ: Organ, integral: Integral) -> Iterator[Finding]:
+    if dips := sorted(organ.profile.dips_mm3):
+        yield Finding(
+            "small_outline",
+            f"Label {label} is far smaller on frame {dips[0]} than on the frames on either side.",
+            "If that is a stray mark or an unfinished outline, erase it: the volume is too small.",
+            (dips[0], dips[-1]),
+        )
     largest_mm2 = organ.sections.areas_mm2.max()
     for end, is_open in zip(organ.profile.ends, integral.open_ends, strict=True):
         if is_open and end.cut_off and end.area_mm2 > 0.1 * largest_mm2:

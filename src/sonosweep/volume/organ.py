@@ -24,6 +24,7 @@ _POINTS_AT_ONCE = 250_000
 # thick as the organ is wide, and of an end.
 _UNSEEN_SD = 0.12
 _END_SD = 0.4
+_SAMPLING_SD = 0.002  # of the whole, since outlines are pixels and the integral is a sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Integral:
 
     `per_outline_mm` is its growth when every outline moves outwards. `gradients`, (sections, 6), is
     its derivative by each section's pose error. `unseen_sd_mm3` is the deviation of what lies
-    between and beyond the outlines, and `hidden_mm3` what ends that do not close may add.
+    between and beyond the outlines, and `hidden_mm3` what open ends and slips of the pen may hide.
     `open_ends` says, for each end of the profile, whether no further section faces it.
     """
 
@@ -99,13 +100,14 @@ class Organ:
         slabs = np.bincount(np.minimum(near.section, far.section), unseen)
         ends = np.bincount(end, solid * ~enclosed, minlength=2)
         hidden = [2 * (each.most_mm - each.depth_mm) for each in profile.ends]
+        unseen_sds = [*slabs, *(_END_SD * ends), profile.bulge_mm3 / 2, _SAMPLING_SD * volume_mm3]
         return Integral(
             volume_mm3,
             enclosed_mm3,
             float(cover(nudge_mm).sum() - cover(-nudge_mm).sum()) / (2 * nudge_mm),
             gradients,
-            float(np.linalg.norm([*slabs, *(_END_SD * ends), profile.bulge_mm3 / 2])),
-            float(ends / self._end_lengths_mm @ hidden),
+            float(np.linalg.norm(unseen_sds)),
+            float(ends / self._end_lengths_mm @ hidden) + sum(profile.dips_mm3.values()),
             tuple(np.bincount(end, ~enclosed & (depths[0] > 0), minlength=2) > 0),
         )
 

@@ -11,7 +11,7 @@ from sonosweep.volume.sections import Sections
 # of the last outline. A rounded end that fills that spacing holds this share of a full slab.
 _FULLEST_END = 0.6
 _CLOSES_WITHIN = 1.5  # spacings
-_OPEN_REACH = 2.0  # spacings of full slab that an end which does not close may still hide
+_OPEN_REACH = 3.0  # spacings of full slab that an end which does not close may still hide
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,14 @@ class Profile:
             bends = np.interp(places[:-1] + gaps / 2, at[1:-1], second)
         self.bulge_mm3 = float(-(bends * gaps**3).sum() / 6)
         self.roundness = float(np.clip(6 * self.bulge_mm3 / (np.pi * sum(gaps**3) + 1e-9), 0, 2))
+
+        # An outline far smaller than both its neighbours is more often a stray click than a waist.
+        own = sections.areas_mm2[order]
+        lacking = np.minimum(own[:-2], own[2:]) - own[1:-1]
+        self.dips_mm3 = {
+            int(sections.frames[order[n + 1]]): float(lacking[n] * (gaps[n] + gaps[n + 1]))
+            for n in np.flatnonzero((lacking > own[1:-1]) & (lacking > 0.1 * own.max()))
+        }
 
         self.ends = tuple(
             self._end(

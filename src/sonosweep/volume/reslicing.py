@@ -47,7 +47,9 @@ def slice_of(
     if through_mm is None:
         path = move(poses, [scan.region.centre_mm])[:, 0] @ axes
         through_mm = axes @ (path.min(axis=0) + path.max(axis=0)) / 2
-    origin = _vector(_vector(through_mm, "The point") + offset_mm * axes[:, 2], "The offset point")
+    point = _vector(_vector(through_mm, "The point") + offset_mm * axes[:, 2], "The offset point")
+    # Pixels start at the first frame's corner, so a cut along the frames is not blurred.
+    origin = poses[0, :3, 3] + axes[:, 2] * ((point - poses[0, :3, 3]) @ axes[:, 2])
     corners = (move(poses, hull_mm(scan.region)) - origin) @ axes
     if size_mm is None:
         size_mm = max(pixel_mm(scan.region), np.ptp(corners, axis=(0, 1)).max() / _USUAL_SIDE_PX)

@@ -112,9 +112,9 @@ def as_scan(source: SweepSource, poses: PoseSource | None = None, **scale: Any) 
 
 
 def mirror_header(mirror_settled: bool) -> dict[str, str]:
-    """What an image file's header says about the mirror. `descrip` is the key that NIfTI keeps."""
+    """What an image file's header says about the mirror. ITK's notes become NIfTI's `descrip`."""
     note = "" if mirror_settled else ": may be mirrored, direction of travel unknown"
-    return {"descrip": f"sonosweep{note}", "mirror_settled": str(mirror_settled).lower()}
+    return {"ITK_FileNotes": f"sonosweep{note}", "mirror_settled": str(mirror_settled).lower()}
 
 
 def _region(sweep: Sweep, known: Region | None) -> Region:

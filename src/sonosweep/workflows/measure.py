@@ -26,6 +26,9 @@ from sonosweep.volume.scan import Scan
 from sonosweep.workflows.compound import PoseSource, SweepSource, as_scan, mirror_header
 from sonosweep.workflows.sweeps import as_sweep
 
+_POOR_SWEEP = Finding(
+    "poor_sweep", "This sweep is too poor to measure in.", "Do not rely on these numbers."
+)
 _EXACT_POSES = Finding(
     "no_pose_error",
     "The poses state no uncertainty, so the intervals leave out their error.",
@@ -115,7 +118,8 @@ def measure(
 
 def _pose_findings(scan: Scan) -> list[Finding]:
     exact = [] if scan.trajectory.uncertainty else [_EXACT_POSES]
-    return [*exact, *sweep_doubts(scan)[0]]
+    doubts, poor = sweep_doubts(scan)
+    return [*([_POOR_SWEEP] if poor else []), *exact, *doubts]
 
 
 def _names(folder: Path) -> list[str]:
@@ -130,4 +134,4 @@ def _write(found: Measurements, folder: Path, voxel_mm: float | None) -> None:
     if found.labels:
         write_image(found.label_map(voxel_mm), folder / "label-map.nrrd", header)
     for each, surface in zip(found.labels, spread(LabelVolume.surface, found.labels), strict=True):
-        write_stl(surface, folder / f"label-{each.label}.stl", header["descrip"])
+        write_stl(surface, folder / f"label-{each.label}.stl", header["ITK_FileNotes"])
