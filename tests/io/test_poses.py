@@ -18,6 +18,7 @@ from sonosweep import (
     write_poses,
     write_sweep,
 )
+from sonosweep.core import trajectory as trajectory_module
 from sonosweep.core.uncertainty import Uncertainty
 
 POSES, FRAMES = files.hand_poses(), files.texture()
@@ -100,6 +101,7 @@ REFUSED = {
     "no header": CLEAN.split("\n", 1)[1],
     "occurs twice": table(POSES, frame=[0, 1, 2, 2, 4, 5]),
     "no rows": HEADER,
+    "Line 2 .* unknown status 'fine'": CLEAN.replace("\n", ",fine\n").replace("fine", "status", 1),
 }
 
 
@@ -118,11 +120,11 @@ def test_a_fine_stage_and_a_pure_fan_are_plausible(read):
         assert read(table(poses)).poses == pytest.approx(poses, abs=1e-6)
 
 
-def test_empty_cells_and_foreign_words_mean_no_pose(read):
+def test_empty_cells_and_a_trackers_words_mean_no_pose(read):
     rows = [
         f"{row},{word}"
         for row, word in zip(
-            CLEAN.split(), ["Status", "OK", "Ada", "ok", "too_fast", "ok", "ok"], strict=True
+            CLEAN.split(), ["Status", "OK", "Missing", "ok", "too_fast", "ok", "ok"], strict=True
         )
     ]
     rows[5] = ",,,,,,ok"
@@ -270,6 +272,13 @@ def test_the_users_region_prevails_over_the_recorded_one(tracked, tmp_path):
     sweep = Sweep(FRAMES, (0.1, 0.2), window_px=(10, 10, 30, 30))
 
     assert read_poses(tmp_path / "poses.csv", sweep).region is None
+
+
+def test_every_status_that_tracking_knows_can_be_read_back(tmp_path):
+    words = tuple(word for name, word in vars(trajectory_module).items() if name.isupper())
+    write_poses(Trajectory(poses=files.hand_poses(len(words)), status=words), tmp_path / "p.csv")
+
+    assert read_poses(tmp_path / "p.csv").status == words
 
 
 def test_exact_poses_come_back_exact(tmp_path):

@@ -139,6 +139,14 @@ def test_tusrec_counts_pixels_from_one(style, tmp_path):
     )
 
 
+def test_a_faulty_cell_of_a_calibration_is_named(tmp_path):
+    scan, calibration = write_tusrec(tmp_path)
+    calibration.write_text(calibration.read_text().replace("0.22,0.0", "(0.22),0.0-"))
+
+    with pytest.raises(InputError, match=r"Line 2 .*0.22"):
+        read_sweep(scan, config=calibration)
+
+
 def test_displacement_fields_follow_the_challenges_definition(tmp_path):
     scan, calibration = write_tusrec(tmp_path)
     with h5py.File(tmp_path / "marks.h5", "w") as file:

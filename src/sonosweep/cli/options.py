@@ -96,6 +96,9 @@ def _frame_range(text: str) -> slice:
 
 def _quiet_decoders() -> None:
     """Decoders' own complaints bury our message, and pydicom's can quote a patient's tags."""
+    import cv2
+
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # for the processes that we start
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     warnings.filterwarnings("ignore", module="pydicom|PIL")

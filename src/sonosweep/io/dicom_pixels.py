@@ -1,11 +1,15 @@
 """The frames of a DICOM file as a viewer shows them, one at a time."""
 
+import io
 import tempfile
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pydicom
+from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels.decoders.base import get_decoder
@@ -16,6 +20,8 @@ from sonosweep.core.arrays import Bytes
 from sonosweep.core.errors import InputError
 from sonosweep.io.faults import cut_short
 from sonosweep.io.stack import Picture, Pictures
+
+T = TypeVar("T")
 
 _PIXEL_TAGS = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit")
 _FOR_GDCM = (uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
@@ -65,11 +71,18 @@ def _stored(path: Path, tags: Dataset, numbers: range) -> Iterator[Picture]:
         )
     if syntax in _FOR_GDCM or (syntax == uid.JPEGExtended12Bit and tags.BitsStored > 8):
         return _through_gdcm(path, tags, numbers)
+    if syntax == uid.JPEGBaseline8Bit and tags.PhotometricInterpretation.startswith("YBR"):
+        # The commonest cine. The JPEG library makes RGB of it much faster than pydicom does.
+        coded = _chosen(coded_frames(path, frame_count(tags)), numbers)
+        return (np.asarray(Image.open(io.BytesIO(data), formats=["JPEG"])) for data in coded)
     if not syntax.is_compressed:
         return iter_pixels(path, indices=numbers)
-    # In one pass: without an offset table, asking for a frame searches from the start.
-    frames = zip(range(numbers[-1] + 1), iter_pixels(path), strict=False)
-    return (picture for number, picture in frames if number in numbers)
+    return _chosen(iter_pixels(path), numbers)
+
+
+def _chosen(frames: Iterator[T], numbers: range) -> Iterator[T]:
+    """In one pass: without an offset table, asking for a frame would search from the start."""
+    return islice(frames, numbers[0], numbers[-1] + 1, numbers.step)
 
 
 def _through_gdcm(path: Path, tags: Dataset, numbers: range) -> Iterator[Picture]:
@@ -85,9 +98,8 @@ def _through_gdcm(path: Path, tags: Dataset, numbers: range) -> Iterator[Picture
     single.PhotometricInterpretation = "MONOCHROME2"  # so that GDCM converts nothing
     if tags.SamplesPerPixel == 3:
         single.PhotometricInterpretation, single.PlanarConfiguration = "RGB", 0
-    coded = zip(range(numbers[-1] + 1), coded_frames(path, frame_count(tags)), strict=False)
     with tempfile.TemporaryDirectory() as scratch:
-        for data in (data for number, data in coded if number in numbers):
+        for data in _chosen(coded_frames(path, frame_count(tags)), numbers):
             if b"\xff\xd9" not in data[-16:]:
                 return  # no end marker, and GDCM would make up the rest
             single.PixelData = encapsulate([data])

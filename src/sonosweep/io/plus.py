@@ -103,8 +103,6 @@ def read_sequence_poses(path: Path, fields: dict[str, str], config: Config) -> P
     """The poses of a sequence, which need not have pictures."""
     records = _records(fields)
     count = 1 + max((max(values) for values in records.values()), default=-1)
-    if count > MAX_RECORDS:
-        raise InputError(f"{path} has {count:,} poses; the limit is {MAX_RECORDS:,}.")
     matrices, _ = _world_from_image(path, records, range(count), config)
     if matrices is None:
         raise InputError(
@@ -191,6 +189,11 @@ def _world_from_image(
     def is_ok(field: str, number: int) -> bool:
         return records.get(field, {}).get(number, "OK").upper() == "OK"
 
+    if len(numbers) * sum(name.endswith("Transform") for name in records) > MAX_RECORDS:
+        raise InputError(
+            f"{path} has more transforms than the limit of {MAX_RECORDS:,}.",
+            hint="Save a shorter stretch, or only the probe's and the reference's transforms.",
+        )
     moving: Transforms = {}
     unseen = set()
     for name, values in records.items():

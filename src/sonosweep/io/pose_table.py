@@ -1,6 +1,7 @@
 """Poses in text files: our own columns, or 4 x 4 matrices."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ POSE_COLUMNS = ("x_mm", "y_mm", "z_mm", "rx_deg", "ry_deg", "rz_deg")
 _ALIASES = {"time": "time_s", "timestamp": "time_s", "timestamp_s": "time_s", "index": "frame"}
 _TITLE_LINES = 20  # a title may hold numbers too
 _LABELS = ("frame", "time_s", "status")
-_WORDS = {word: word for word in (OK, REPEATED, TOO_FAST, NO_CONTACT)} | {"": OK, "valid": OK}
+_WORDS = {word: word for word in (OK, REPEATED, TOO_FAST, NO_CONTACT, NO_POSE)}
+_WORDS |= {"": OK, "valid": OK} | dict.fromkeys(("invalid", "missing", "out_of_view"), NO_POSE)
 _LAYOUTS = (
     f"Give a header with {', '.join(POSE_COLUMNS)}, or a 4 x 4 matrix for each frame: "
     "16 numbers on a line, or four lines of four."
@@ -57,7 +59,7 @@ def read_pose_table(path: Path) -> PoseRecord:
 
 def _name(cell: str) -> str:
     """'# X (mm)' and 'x_mm' are one name."""
-    name = "_".join(re.findall(r"[^\W_]+", cell))
+    name = "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", cell)))
     return _ALIASES.get(name, name)
 
 
@@ -103,15 +105,24 @@ def _with_header(header: Row, names: list[str], body: list[Row]) -> PoseRecord:
     if frames is not None and len(again := np.flatnonzero(np.diff(frames[order]) == 0)):
         row = body[order[again[0]]]
         raise row.fault("has a frame number that occurs twice", hint="Give each frame one row.")
-    # Another tool's word, such as "missing", is not passed on: it only means that there is no pose.
-    words = [row.text(names.index("status")) if "status" in names else OK for row in body]
+    words = [_status(row, names) for row in body]
     return PoseRecord(
         path=header.path,
         matrices=check_matrices(matrices[order], header.path),
         times_s=None if times is None else times[order],
         frame_numbers=None if frames is None else frames[order],
-        status=tuple(_WORDS.get(_name(words[row]), NO_POSE) for row in order),
+        status=tuple(words[row] for row in order),
     )
+
+
+def _status(row: Row, names: list[str]) -> str:
+    word = _name(row.text(names.index("status"))) if "status" in names else OK
+    if word not in _WORDS:
+        raise row.fault(
+            f"has the unknown status {word[:30]!r}",
+            hint=f"Write {OK} for a good pose and {NO_POSE} for a lost one, or remove the column.",
+        )
+    return _WORDS[word]
 
 
 def _label(body: list[Row], names: list[str], name: str) -> Floats | None:

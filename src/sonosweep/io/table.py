@@ -26,6 +26,8 @@ class Row:
     def is_numeric(self) -> bool:
         """Whether the row is data, not a title or a header."""
         numbers = sum(bool(_NUMBER.fullmatch(cell)) or cell == "nan" for cell in self.cells)
+        if len(self.cells) > 3 and all(re.search(r"\d", cell) for cell in self.cells[1:]):
+            return bool(numbers)  # data with a faulty cell, which `number` will name
         return numbers >= 3 and 2 * numbers > sum(map(bool, self.cells))
 
     def text(self, column: int) -> str:
