@@ -1,0 +1,57 @@
+"""Finds how far a tracker's record lags or leads the pictures."""
+
+import numpy as np
+from scipy.spatial.transform import Rotation, Slerp
+
+from sonosweep.core.arrays import Floats
+from sonosweep.core.geometry import invert, move
+from sonosweep.speckle.measurements import Measurements
+
+_CANDIDATES = np.arange(-15, 15.01, 0.1)
+_LEAST_AGREEMENT, _LEAST_GAIN = 0.5, 0.05
+
+
+def poses_at(poses: Floats, places: Floats) -> Floats:
+    """Poses between the given ones, at fractional indices; beyond the ends, the ends' own."""
+    indices, places = np.arange(len(poses)), np.clip(places, 0, len(poses) - 1)
+    between = np.tile(np.eye(4), (len(places), 1, 1))
+    between[:, :3, :3] = Slerp(indices, Rotation.from_matrix(poses[:, :3, :3]))(places).as_matrix()
+    between[:, :3, 3] = np.transpose(
+        [np.interp(places, indices, axis) for axis in poses[:, :3, 3].T]
+    )
+    return between
+
+
+def find_delay(measured: Measurements, poses: Floats) -> float:
+    """The delay in frames: picture i matches pose i + delay. It is 0 unless the evidence is clear.
+
+    The hand's changes of speed show both in the tracker and in the pictures, as decorrelation and
+    as in-plane motion. The delay is the shift at which they agree best.
+    """
+    centre_mm = np.append(measured.centres_mm.mean(axis=0), 0)
+    steps_mm = move(invert(poses[:-1]) @ poses[1:], [centre_mm])[:, 0] - centre_mm
+    track_mm = np.cumsum(np.vstack([np.zeros(3), steps_mm]), axis=0)
+    chosen = measured.nearest
+    ends = measured.numbers[measured.pairs[chosen]]
+    seen = np.column_stack([measured.slides[chosen, :2], np.sqrt(1 - measured.typical[chosen])])
+    if len(ends) < 20:
+        return 0.0
+
+    def agreement(delay: float) -> float:
+        moves_mm = np.column_stack(
+            [
+                np.diff(np.interp(ends + delay, np.arange(len(poses)), axis))[:, 0]
+                for axis in track_mm.T
+            ]
+        )
+        moves_mm[:, 2] = abs(moves_mm[:, 2])
+        inside = (ends[:, 0] + delay >= 0) & (ends[:, 1] + delay <= len(poses) - 1)
+        if inside.mean() < 0.7:
+            return 0.0
+        a, b = (each[inside] - each[inside].mean(axis=0) for each in (moves_mm, seen))
+        each = (a * b).sum(axis=0) / np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0) + 1e-12)
+        return float(np.sqrt(np.average(each.clip(0) ** 2, weights=[1, 1, 2])))
+
+    scores = np.array([agreement(delay) for delay in _CANDIDATES])
+    clear = scores.max() > max(_LEAST_AGREEMENT, agreement(0) + _LEAST_GAIN)
+    return round(float(_CANDIDATES[scores.argmax()]), 1) if clear else 0.0

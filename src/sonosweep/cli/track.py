@@ -1,0 +1,44 @@
+"""`sonosweep track`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from sonosweep.cli.options import SweepOptions
+from sonosweep.cli.scale import ScaleOptions
+from sonosweep.cli.terminal import print_findings
+
+
+def track(
+    sweep: Path,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    scale: ScaleOptions = ScaleOptions(),
+    reading: SweepOptions = SweepOptions(),
+    overwrite: bool = False,
+) -> None:
+    """Find the pose of every frame from the pixels alone.
+
+    Parameters
+    ----------
+    sweep
+        The clip, or a folder of its frames.
+    output
+        The table of poses to write. Their covariances go beside it, in a .json file.
+    overwrite
+        Replace earlier results.
+    """
+    from sonosweep.io.output import whole_outputs
+    from sonosweep.io.poses import write_poses
+    from sonosweep.workflows.track import track
+
+    with whole_outputs(
+        output.parent, (output.name, output.with_suffix(".json").name), overwrite
+    ) as scratch:
+        trajectory = track(reading.read(sweep), **scale.keywords())
+        write_poses(trajectory, scratch / output.name)
+    print_findings(trajectory.findings)
+    doubt = "" if trajectory.length_sd_mm is None else f" (sd {trajectory.length_sd_mm:.2g} mm)"
+    print(f"{len(trajectory)} frames span {trajectory.length_mm:.1f} mm{doubt}. Poses: {output}")

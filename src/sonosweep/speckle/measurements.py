@@ -1,0 +1,65 @@
+"""What the pixels say about pairs of frames. The solvers see only this."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sonosweep.core.arrays import Bools, Floats, Ints, Singles
+
+MEASURABLE = 0.15  # a pair whose typical correlation is lower says only that it is far apart
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Measurements:
+    """Pair measurements among a sweep's distinct frames, here called nodes.
+
+    - `numbers`, (nodes,): each node's number in the sweep.
+    - `keys`, (nodes,): whether later nodes were compared with it.
+    - `traits`, (nodes, patches, traits): see `texture`.
+    - `pairs`, (pairs, 2): the older and the newer node, ordered by the newer, nearest older first.
+    - `correlations`, (pairs, patches), NaN where there is none, and their medians `typical`.
+    - `slides`, (pairs, 3): the newer frame's in-plane motion in the older one's space, as x and y
+      in millimetres at the patches' centroid and a turn about z in radians.
+    - `centres_mm`, (patches, 2): the patches' centres in frame space.
+    """
+
+    numbers: Ints
+    keys: Bools
+    traits: Singles
+    pairs: Ints
+    correlations: Singles
+    typical: Floats
+    slides: Floats
+    centres_mm: Floats
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def nearest(self) -> Bools:
+        """For each pair, whether it joins its newer node to the last key before it."""
+        return np.asarray(np.diff(self.pairs[:, 1], prepend=-1) > 0)
+
+    @cached_property
+    def linked(self) -> Bools:
+        """For each step from one node to the next, whether a measurable pair spans it."""
+        older, newer = self.pairs[self.nearest & (self.typical > MEASURABLE)].T
+        open_pairs = np.bincount(older, minlength=len(self)) - np.bincount(
+            newer, minlength=len(self)
+        )
+        return np.asarray(np.cumsum(open_pairs)[:-1] > 0)
+
+    def stretch(self, start: int, stop: int) -> "Measurements":
+        """The nodes from `start`, which should be a key, to just before `stop`."""
+        inside = (self.pairs[:, 0] >= start) & (self.pairs[:, 1] < stop)
+        return replace(
+            self,
+            numbers=self.numbers[start:stop],
+            keys=self.keys[start:stop],
+            traits=self.traits[start:stop],
+            pairs=self.pairs[inside] - start,
+            correlations=self.correlations[inside],
+            typical=self.typical[inside],
+            slides=self.slides[inside],
+        )

@@ -1,0 +1,87 @@
+"""Carries a path across the stretches where speckle says nothing, and marks them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sonosweep.calibration.model import SpeckleModel
+from sonosweep.core.arrays import Bools, Floats
+from sonosweep.core.trajectory import NO_CONTACT, OK, TOO_FAST
+from sonosweep.speckle.measurements import Measurements
+from sonosweep.speckle.texture import BRIGHTNESS, CONTRAST
+from sonosweep.tracking.path import Path
+from sonosweep.tracking.steadying import SWAY_RAD
+
+_NEIGHBOURS = 10  # measured steps on either side of a gap that tell the speed
+_DARK_CONTRASTS = 8.0  # a frame this far below the usual brightness has lost its echoes
+_MOST_GAP_MODES = 40
+
+
+def runs(flags: Bools) -> list[tuple[int, int]]:
+    """The start and stop of each run of true values.
+
+    >>> runs(np.array([True, False, True, True]))
+    [(0, 1), (2, 4)]
+    """
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return [(int(start), int(stop)) for start, stop in edges.reshape(-1, 2)]
+
+
+def node_status(measured: Measurements) -> tuple[str, ...]:
+    """Each node's word: out of contact, too far from the one before, or fine."""
+    alive = np.isfinite(measured.traits[..., 0])
+    compared = measured.keys.copy()
+    compared[measured.pairs[:, 1]] = True
+    reached = np.concatenate([[True], measured.linked])
+    isolated = ~np.append(measured.linked, False) & ~np.concatenate([[False], measured.linked])
+    brightness = np.nan_to_num(measured.traits[..., BRIGHTNESS]).mean(axis=1)
+    lost = ~compared
+    if (good := compared & ~isolated).any():
+        contrast = np.exp(np.median(measured.traits[good][alive[good]][:, CONTRAST]))
+        usual = np.median(brightness[good])
+        lost |= isolated & (brightness < max(usual - _DARK_CONTRASTS * contrast, usual / 2))
+    just_back = np.concatenate([[False], lost[:-1]])
+    return tuple(np.where(lost, NO_CONTACT, np.where(reached | just_back, OK, TOO_FAST)).tolist())
+
+
+def bridge(path: Path, measured: Measurements, model: SpeckleModel, times_s: Floats | None) -> Path:
+    """Fill the unlinked steps with the neighbours' speed, or more where the probe went too fast."""
+    assert path.variances is not None
+    assert path.modes is not None
+    status = node_status(measured)
+    near_mm, far_mm = model.curve.range_mm()
+    lapses = np.diff(measured.numbers if times_s is None else times_s).clip(1e-6)
+    known = np.flatnonzero(measured.linked)
+    typical = np.zeros(len(measured))
+    typical[measured.pairs[measured.nearest, 1]] = measured.typical[measured.nearest]
+    depth_mm = np.median(model.curve.depths_mm)
+    seen_mm = model.curve.distance_mm(typical[1:], depth_mm).clip(far_mm, 2.5 * far_mm)
+    fast = np.array(status[1:]) == TOO_FAST
+
+    steps, variances, gaps = path.steps.copy(), path.variances.copy(), []
+    for start, stop in runs(~measured.linked):
+        at = np.searchsorted(known, start)
+        near = known[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS]
+        speed = path.steps[near, 5].sum() / (lapses[near].sum() + 1e-12)
+        gap = slice(start, stop)
+        sizes_mm = np.maximum(abs(speed) * lapses[gap], fast[gap] * seen_mm[gap])
+        steps[gap] = 0
+        steps[gap, 5] = np.copysign(sizes_mm, speed)
+        # Just beyond the curve's range a step is still roughly known; far beyond, it is a guess.
+        doubt_mm = np.maximum(sizes_mm, near_mm) * np.where(
+            fast[gap], sizes_mm / far_mm - 0.8, 0.7
+        ).clip(0.2, 1)
+        count = stop - start
+        variances[gap, :3] = (2 * SWAY_RAD) ** 2 * sizes_mm[:, None] * doubt_mm[:, None] / far_mm
+        variances[gap, 3:5] = count * (0.25 * doubt_mm[:, None]) ** 2
+        gaps.append((gap, doubt_mm))
+
+    # The largest gaps get modes of their own, so that a known length can size them.
+    gaps.sort(key=lambda each: -each[1].sum())
+    modes = np.zeros((min(len(gaps), _MOST_GAP_MODES), *steps.shape))
+    for mode, (gap, doubt_mm) in zip(modes, gaps, strict=False):
+        mode[gap, 5] = doubt_mm
+    for gap, doubt_mm in gaps[_MOST_GAP_MODES:]:
+        variances[gap, 5] += len(doubt_mm) * doubt_mm**2
+    modes = np.concatenate([path.modes, modes])
+    return replace(path, steps=steps, variances=variances, modes=modes, status=status)

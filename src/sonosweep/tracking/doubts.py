@@ -1,0 +1,64 @@
+"""When a sweep is refused, and what the user is told about one that is tracked."""
+
+import numpy as np
+
+from sonosweep.core.errors import InputError
+from sonosweep.core.findings import Finding
+from sonosweep.core.trajectory import NO_CONTACT, TOO_FAST
+from sonosweep.speckle.measurements import Measurements
+from sonosweep.speckle.texture import ANATOMY
+from sonosweep.tracking.bridging import runs
+from sonosweep.tracking.path import Path
+
+MIRROR = Finding(
+    "mirror",
+    "Speckle cannot tell forwards from backwards, so the result may be mirrored.",
+    "Settle it with --direction or --reference.",
+)
+_FEWEST_LINKED = 0.5
+_FEWEST_LIVING = 0.15
+_MOST_ANATOMY = 4.0  # the logarithm of coarse over fine contrast; speckle has 1 to 2.5
+_MOST_NAMED = 8
+_WORDS = {
+    TOO_FAST: ("are too far apart to measure", "Move the probe more slowly."),
+    NO_CONTACT: ("show no speckle", "Keep the whole probe on the skin, with enough gel."),
+}
+
+
+def require_speckle(measured: Measurements) -> None:
+    """Refuse a sweep of which most cannot be measured."""
+    alive = np.isfinite(measured.traits[..., 0])
+    shown = alive[alive.any(axis=1)]
+    if (
+        not shown.size
+        or shown.mean() < _FEWEST_LIVING
+        or (np.median(measured.traits[..., ANATOMY][alive]) > _MOST_ANATOMY)
+    ):
+        raise InputError(
+            "The frames hold no usable speckle: they are mostly black or smooth.",
+            hint="Scan tissue with more gain and with speckle reduction off, or supply --poses.",
+        )
+    if measured.linked.mean() < _FEWEST_LINKED:
+        raise InputError(
+            f"The frames hold no usable speckle: only {measured.linked.mean():.0%} of them share "
+            "any with the frame before.",
+            hint="Sweep more slowly and keep contact, keep the good part with --frames, or supply "
+            "--poses.",
+        )
+
+
+def path_findings(path: Path) -> tuple[Finding, ...]:
+    """Name the stretches that were bridged."""
+    findings = []
+    for word, (what, advice) in _WORDS.items():
+        spans = [
+            (int(path.numbers[a]), int(path.numbers[b - 1]))
+            for a, b in runs(np.array(path.status) == word)
+        ]
+        for first, last in spans[:_MOST_NAMED]:
+            message = f"Frames {first} to {last} {what}, so their motion is a guess."
+            findings.append(Finding(word, message, advice, (first, last)))
+        if rest := spans[_MOST_NAMED:]:
+            message = f"So is that of {len(rest)} more stretches, which poses.csv marks as {word}."
+            findings.append(Finding(word, message, advice, (rest[0][0], rest[-1][1])))
+    return tuple(findings)

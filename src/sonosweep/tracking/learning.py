@@ -1,0 +1,166 @@
+"""Learns the joint method's model from sweeps whose poses, or only whose lengths, are known.
+
+A tracker is right over many frames but as noisy as one step; speckle is the opposite. So the curve
+is fitted to distances that take their detail from the speckle and their trend from what is known,
+and the two are refined in turn.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from sonosweep.calibration.beam import TYPICAL_TILT_GAIN, Beam, find_focus_mm
+from sonosweep.calibration.curve import fit_curve, unit_curve
+from sonosweep.calibration.model import SpeckleModel
+from sonosweep.core.arrays import Floats
+from sonosweep.core.errors import InputError
+from sonosweep.core.geometry import MIRROR_SIGNS, invert, move, twist_from_pose
+from sonosweep.speckle.measurements import Measurements
+from sonosweep.tracking.direction import first_positions_mm
+from sonosweep.tracking.fusion import fuse, levers
+from sonosweep.tracking.path import Path
+from sonosweep.tracking.sliding import fuse_slides
+
+_ROUNDS = 3
+_TREND_NODES = 3.0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Example:
+    """A measured sweep with its nodes' `poses`, or else the `length_mm` that `centre_mm` moved."""
+
+    measured: Measurements
+    centre_mm: Floats
+    poses: Floats | None = None
+    length_mm: float = 0.0
+
+    @property
+    def exact(self) -> bool:
+        """Whether a stage set the poses: they are parallel, which no tracker's ever are."""
+        return self.poses is not None and bool(abs(self._steps(np.zeros(2))[:, :3]).max() < 1e-7)
+
+    def true_steps(self, pivot_mm: Floats) -> Floats:
+        """The known twists about a pivot, (nodes - 1, 6), mirrored if need be to go towards +z."""
+        steps = self._steps(pivot_mm)
+        return steps if self.forward else steps * MIRROR_SIGNS
+
+    @property
+    def forward(self) -> bool:
+        """Whether the known poses end towards +z."""
+        return bool(self._steps(self.centre_mm[:2])[:, 5].sum() >= 0)
+
+    def stretch(self, start: int, stop: int) -> "Example":
+        """Some of the nodes of an example with poses."""
+        assert self.poses is not None
+        return replace(
+            self, measured=self.measured.stretch(start, stop), poses=self.poses[start:stop]
+        )
+
+    def _steps(self, pivot_mm: Floats) -> Floats:
+        assert self.poses is not None
+        moves, pivot_mm = invert(self.poses[:-1]) @ self.poses[1:], np.append(pivot_mm, 0)
+        return np.column_stack(
+            [twist_from_pose(moves)[:, :3], move(moves, [pivot_mm])[:, 0] - pivot_mm]
+        )
+
+
+def trend(values: Floats, nodes: float = _TREND_NODES) -> Floats:
+    """Smooth along the sweep."""
+    return np.asarray(gaussian_filter1d(values, nodes, axis=0, mode="reflect"))
+
+
+def onward(steps_mm: Floats) -> Floats:
+    """The steps, signed by whether they go the way that the probe was then going."""
+    return np.asarray(steps_mm * np.where(trend(steps_mm, 10) < 0, -1, 1))
+
+
+def learn_model(
+    examples: list[Example],
+    grain_mm: tuple[float, float],
+    apex_mm: tuple[float, float] | None,
+    local: bool,
+) -> SpeckleModel:
+    """Fit the curve, the beam and, if `local`, the traits from which tissue departs."""
+    beam = Beam(apex_mm=apex_mm)
+    depths_mm = [beam.depth_mm(each.measured.centres_mm) for each in examples]
+    beam = replace(beam, focus_mm=float(depths_mm[0].mean()), tilt_gain=TYPICAL_TILT_GAIN)
+    seen_mm: list[Floats | None] = [None] * len(examples)
+    for _ in range(1 if all(each.exact for each in examples) else _ROUNDS):
+        rows = [_samples(each, beam, steps) for each, steps in zip(examples, seen_mm, strict=True)]
+        curve = fit_curve(*(np.concatenate(column) for column in zip(*rows, strict=True)))
+        beam = replace(beam, focus_mm=find_focus_mm(curve))
+        traits = _mean_traits(examples, depths_mm, curve.depths_mm) if local else None
+        model = SpeckleModel(grain_mm=grain_mm, beam=beam, curve=curve, traits=traits)
+        seen_mm = [fuse(each.measured, model).steps[:, 0] for each in examples]
+
+    # Whatever bias the fusion has, it has on these sweeps too.
+    found_mm = known_mm = 0.0
+    for each, steps_mm in zip(examples, seen_mm, strict=True):
+        assert steps_mm is not None
+        found_mm += onward(steps_mm)[each.measured.linked].sum()
+        known_mm += onward(_known_steps(each, beam, steps_mm)[:, 0])[each.measured.linked].sum()
+    if not min(found_mm, known_mm) > 0:
+        raise _no_travel()
+    return replace(model, curve=curve.scaled(known_mm / found_mm))
+
+
+def _no_travel() -> InputError:
+    return InputError(
+        "The scans hold no measurable travel across the image plane.",
+        hint="Move the probe across its plane, by less than half a millimetre a frame.",
+    )
+
+
+def _known_steps(example: Example, beam: Beam, seen_mm: Floats) -> Floats:
+    """What is known of each step: (z, tilt, yaw) at the middle of the points that are sensed."""
+    measured = example.measured
+    pivot_mm = beam.sensed_mm(measured.centres_mm).mean(axis=0)
+    if example.poses is not None:
+        return example.true_steps(pivot_mm)[:, [5, 0, 1]]
+    steps = np.zeros((len(seen_mm), 6))
+    steps[:, [3, 4, 2]], steps[:, 5] = fuse_slides(measured), seen_mm
+    path = Path(numbers=measured.numbers, pivot_mm=measured.centres_mm.mean(axis=0), steps=steps)
+    return path.stretched(path.stretch_to(example.length_mm, example.centre_mm)).steps[:, [5, 0, 1]]
+
+
+def known_positions(example: Example, beam: Beam, seen_mm: Floats | None) -> Floats:
+    """Each node's summed (z, tilt, yaw): the known trend, with the detail of the steps seen."""
+    measured, first = example.measured, seen_mm is None
+    if seen_mm is None:
+        unit_mm = unit_curve().distance_mm(measured.typical, 0).clip(max=3)
+        seen_mm = np.diff(first_positions_mm(measured, unit_mm, 0.15))
+    steps = _known_steps(example, beam, seen_mm)
+    if example.poses is not None and not example.exact:
+        detail = np.where(measured.linked, abs(seen_mm) / (trend(abs(seen_mm)) + 1e-9), 1)
+        steps = trend(steps, 0.7) if first else trend(steps) * detail[:, None]
+    return np.cumsum(np.vstack([np.zeros(3), steps]), axis=0)
+
+
+def pair_distances_mm(measured: Measurements, beam: Beam, positions: Floats) -> Floats:
+    """The distance that every patch of every pair senses: (pairs, patches)."""
+    sensed_mm = beam.sensed_mm(measured.centres_mm)
+    moves = positions[measured.pairs[:, 1]] - positions[measured.pairs[:, 0]]
+    return np.asarray(abs(moves @ levers(sensed_mm, sensed_mm.mean(axis=0)).T))
+
+
+def _samples(example: Example, beam: Beam, seen_mm: Floats | None) -> tuple[Floats, Floats, Floats]:
+    """The distance, correlation and depth of every patch of every pair."""
+    measured = example.measured
+    distances_mm = pair_distances_mm(measured, beam, known_positions(example, beam, seen_mm))
+    if not (distances_mm > 1e-3).any():
+        raise _no_travel()
+    depths_mm = np.broadcast_to(beam.depth_mm(measured.centres_mm), distances_mm.shape)
+    return distances_mm.ravel(), measured.correlations.ravel().astype(float), depths_mm.ravel()
+
+
+def _mean_traits(examples: list[Example], depths_mm: list[Floats], knots_mm: Floats) -> Floats:
+    """Each trait's mean, smoothed over depth, at the curve's knots: (knots, traits)."""
+    totals = np.concatenate([np.nansum(each.measured.traits, axis=0) for each in examples])
+    counts = np.concatenate(
+        [np.isfinite(each.measured.traits[..., 0]).sum(axis=0) for each in examples]
+    )
+    nearness = np.exp(
+        -(((np.concatenate(depths_mm) - knots_mm[:, None]) / np.diff(knots_mm)[0]) ** 2) / 2
+    )
+    return np.asarray((nearness + 1e-9) @ totals / ((nearness + 1e-9) @ counts)[:, None])

@@ -1,0 +1,25 @@
+"""The in-plane steps that best explain all pairs."""
+
+import numpy as np
+
+from sonosweep.core.arrays import Floats
+from sonosweep.speckle.measurements import MEASURABLE, Measurements
+from sonosweep.tracking.graph import Graph
+
+
+def fuse_slides(measured: Measurements) -> Floats:
+    """Each step's shift (x, y) at the patches' centroid and its turn about z: (nodes - 1, 3).
+
+    A step that no pair spans is zero.
+    """
+    usable = measured.typical > MEASURABLE
+    if not usable.any():
+        return np.zeros((len(measured) - 1, 3))
+    pairs, shared = measured.pairs[usable], measured.typical[usable] ** 2
+    # The constant stands for errors that every pair has, however close. It lets long pairs set the
+    # slow drift, which a chain of short ones underrates where the scanner averages frames.
+    weights = 1 / (1 + 0.1 * (1 - shared) / shared)
+    graph = Graph(pairs, len(measured), bend=np.array([100.0]))
+    solve = graph.solver(weights[:, None, None])
+    slides = solve(graph.gather((weights[:, None] * measured.slides[usable])[:, None]))
+    return np.asarray(np.diff(slides, axis=0, prepend=0) * measured.linked[:, None])

@@ -1,0 +1,165 @@
+"""From a sweep's frames and a scale to its trajectory."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from sonosweep.calibration.probe import Probe
+from sonosweep.core.arrays import Ints
+from sonosweep.core.errors import InputError, require_positive
+from sonosweep.core.findings import Finding
+from sonosweep.core.region import Region
+from sonosweep.core.sweep import Sweep
+from sonosweep.core.trajectory import Trajectory
+from sonosweep.speckle.grain import speckle_grain_px
+from sonosweep.speckle.layout import tiled_layout
+from sonosweep.speckle.measurements import Measurements
+from sonosweep.speckle.meter import Meter
+from sonosweep.speckle.recorder import distinct_frames, find_persistence
+from sonosweep.speckle.region import find_region
+from sonosweep.tracking.doubts import MIRROR, path_findings, require_speckle
+from sonosweep.tracking.joint import Evidence, joint_path
+from sonosweep.tracking.length import with_length
+from sonosweep.tracking.path import Path
+from sonosweep.tracking.published import LONGEST_LAG, intensity_meter, published_path
+from sonosweep.tracking.unscaled import unscaled_path
+
+Method = Literal["joint", "psd", "sr", "nn"]
+Direction = Literal["forward", "backward"]
+
+LENGTH_SD_SHARE = 0.05
+_FEWEST_FRAMES = 3
+_LONGEST_MM = 5000.0
+
+
+@dataclass(frozen=True, eq=False)
+class Footage:
+    """A sweep with its scanned region and the numbers of its distinct frames."""
+
+    sweep: Sweep
+    region: Region
+    numbers: Ints
+
+    @classmethod
+    def of(cls, sweep: Sweep) -> "Footage":
+        """Look a sweep over, and refuse one that cannot be tracked."""
+        if len(sweep) < _FEWEST_FRAMES:
+            raise InputError(
+                f"Tracking needs at least {_FEWEST_FRAMES} frames; this sweep has {len(sweep)}.",
+                hint="Record a clip while the probe moves, not a still picture.",
+            )
+        sweep.mm_from_px  # noqa: B018 (asks for the pixel size before any long work)
+        region = find_region(sweep)
+        numbers = distinct_frames(sweep.frames, region)
+        if len(numbers) < _FEWEST_FRAMES:
+            raise InputError(
+                f"The picture is frozen: {len(sweep)} frames show only {len(numbers)} pictures.",
+                hint="Record a clip while the scanner runs and the probe moves.",
+            )
+        return cls(sweep, region, numbers)
+
+    def grain_mm(self) -> tuple[float, float]:
+        """The speckle's radius along x and y."""
+        x, y = speckle_grain_px(self.sweep.frames, self.region) * np.diag(self.region.mm_from_px)
+        return float(x), float(y)
+
+    def measure(self, grain_mm: tuple[float, float]) -> Measurements:
+        """The joint method's measurements, in the band for speckle of this radius."""
+        persistence = find_persistence(self.sweep.frames, self.numbers, self.region)
+        meter = Meter.for_speckle(self.region, grain_mm, persistence)
+        measured = meter.read(self.sweep.frames, self.numbers)
+        require_speckle(measured)
+        return measured
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scale:
+    """What gives a sweep its size and sense along z."""
+
+    probe: Probe | None = None
+    length_mm: float | None = None
+    length_sd_mm: float | None = None
+    direction: Direction | None = None
+
+    def __post_init__(self) -> None:
+        if self.probe is None and self.length_mm is None:
+            raise InputError(
+                "Speckle gives distance only in beam widths, and nothing gives the elevation scale.",
+                hint="Give a calibration with --probe probe.json (see `sonosweep calibrate`), the "
+                "sweep's length with --length MM, or a tracker's poses with --poses FILE.",
+            )
+        if (
+            self.length_mm is not None
+            and require_positive(self.length_mm, "--length") > _LONGEST_MM
+        ):
+            raise InputError(
+                f"A sweep of {self.length_mm:g} mm is not plausible.", "Give millimetres."
+            )
+        if self.length_sd_mm is not None:
+            require_positive(self.length_sd_mm, "--length-sd")
+            if self.length_mm is None:
+                raise InputError("--length-sd needs --length.")
+        if self.direction not in (None, "forward", "backward"):
+            raise InputError(f"The direction is forward or backward; got {self.direction!r}.")
+
+    @property
+    def forward(self) -> bool | None:
+        """Whether the probe went towards +z, if that is known."""
+        return None if self.direction is None else self.direction == "forward"
+
+
+def track_footage(footage: Footage, scale: Scale, method: Method = "joint") -> Trajectory:
+    """Track a sweep. The probe's settings are taken to be the sweep's."""
+    sweep, region, probe = footage.sweep, footage.region, scale.probe
+    times_s = None if sweep.times_s is None else sweep.times_s[footage.numbers]
+    findings: list[Finding] = []
+    if method != "joint":
+        path = _published(footage, probe, method)
+    elif probe:
+        model = probe.model_for(region)
+        evidence = Evidence.of(footage.measure(model.grain_mm), model)
+        path = joint_path(evidence, model, times_s, scale.forward)
+        findings += [*probe.findings, *evidence.findings()]
+    else:
+        assert scale.length_mm is not None
+        grain_mm = footage.grain_mm()
+        path, findings = unscaled_path(
+            footage.measure(grain_mm), region, grain_mm, scale.length_mm, times_s
+        )
+    if scale.length_mm is not None:
+        length_sd_mm = scale.length_sd_mm or LENGTH_SD_SHARE * scale.length_mm
+        path, doubts = with_length(path, region.centre_mm, scale.length_mm, length_sd_mm)
+        findings += doubts
+    trajectory = finish(path, len(sweep), region, scale, (*sweep.findings, *findings))
+    return replace(trajectory, times_s=sweep.times_s, method=method)
+
+
+def finish(
+    path: Path, count: int, region: Region, scale: Scale, findings: tuple[Finding, ...] = ()
+) -> Trajectory:
+    """The trajectory of `count` frames, the right way round and with all its findings."""
+    findings += path_findings(path) + (() if scale.direction else (MIRROR,))
+    trajectory = (path.mirrored() if scale.forward is False else path).trajectory(count)
+    return replace(
+        trajectory, region=region, mirror_settled=bool(scale.direction), findings=findings
+    )
+
+
+def _published(footage: Footage, probe: Probe | None, method: str) -> Path:
+    if method not in ("psd", "sr", "nn"):
+        raise InputError(f"The methods are joint, psd, sr and nn; got {method!r}.")
+    if probe is None or probe.psd is None or probe.frame_shape != footage.sweep.shape:
+        raise InputError(
+            f"The {method} method needs densities for each patch of frames of this size, "
+            "and there are none.",
+            hint="Calibrate at the sweep's frame size on a longer, slower scan, and give the result "
+            "with --probe; or use the default method.",
+        )
+    model = probe.psd
+    layout = tiled_layout(footage.region, (1, 1), model.size_px, model.corners_px)
+    lags, lowest = range(1, LONGEST_LAG + 1), float(model.threshold.min())
+    meter = intensity_meter(layout, model.compression, lags, 0.7 * lowest)
+    measured = meter.read(footage.sweep.frames, footage.numbers)
+    require_speckle(measured)
+    return published_path(measured, model, method)

@@ -1,0 +1,54 @@
+"""Tracking without a calibration: the sweep teaches its own curve, and a length gives the scale."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sonosweep.calibration.model import SpeckleModel, Trust
+from sonosweep.core.arrays import Floats
+from sonosweep.core.findings import Finding
+from sonosweep.core.region import Region
+from sonosweep.speckle.measurements import Measurements
+from sonosweep.tracking.joint import Evidence, joint_path
+from sonosweep.tracking.learning import Example, learn_model
+from sonosweep.tracking.path import Path
+
+_UNKNOWN_SCALE = 1.0
+_WIDEST_LENS_RATIO = 2.0  # no lens makes the curve's width vary more than this over depth
+
+
+def unscaled_path(
+    measured: Measurements,
+    region: Region,
+    grain_mm: tuple[float, float],
+    length_mm: float,
+    times_s: Floats | None,
+) -> tuple[Path, list[Finding]]:
+    """A path of about this length, whose scale is all but unknown until the length is applied."""
+    example = Example(measured=measured, centre_mm=region.centre_mm, length_mm=length_mm)
+    model = learn_model([example], grain_mm, region.apex_mm, local=True)
+    model = replace(model, trust=replace(length_trust(model), shift_bias=(0, 0, _UNKNOWN_SCALE)))
+    path = joint_path(Evidence.of(measured, model), model, times_s)
+    findings = [level_finding(model, "the sweep")]
+    return path.stretched(path.stretch_to(length_mm, region.centre_mm)), findings
+
+
+def length_trust(model: SpeckleModel) -> Trust:
+    """The trust in a model learned from lengths, which takes any steady tilt for the beam's shape."""
+    if not _looks_fanned(model):
+        return Trust()
+    return Trust(hidden_tilt=float(0.7 / np.ptp(model.curve.depths_mm) * 2))
+
+
+def level_finding(model: SpeckleModel, what: str) -> Finding:
+    """Say that a steady tilt was assumed away."""
+    advice = "If the probe was fanned, calibrate it with --step or --poses."
+    if _looks_fanned(model):
+        message = f"The speckle of {what} changes far faster at one depth than at another, as in a fan, but a length alone cannot give a fan's angle: the frames are taken as nearly parallel."
+        return Finding("possible_fan", message, advice)
+    return Finding("level", f"With a length alone, {what} is taken to have no steady tilt.", advice)
+
+
+def _looks_fanned(model: SpeckleModel) -> bool:
+    top, bottom = model.curve.half_width_mm(np.quantile(model.curve.depths_mm, [0.1, 0.9]))
+    return bool(max(top / bottom, bottom / top) > _WIDEST_LENS_RATIO)

@@ -1,0 +1,133 @@
+"""A probe's calibration, from scans whose motion is known."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from sonosweep.calibration.delay import poses_at
+from sonosweep.calibration.probe import Probe, describe
+from sonosweep.core.errors import InputError, require_positive
+from sonosweep.core.geometry import pose_from_twist
+from sonosweep.core.sweep import Sweep
+from sonosweep.core.trajectory import NO_POSE, Trajectory
+from sonosweep.io.matrices import same_scale
+from sonosweep.tracking.calibrating import Scan, calibrate_scans
+from sonosweep.tracking.sweeps import Footage
+from sonosweep.workflows.sweeps import PathName, as_sweep, read_poses
+
+Poses = Trajectory | PathName
+
+
+def calibrate(
+    scans: Sweep | PathName | Sequence[Sweep | PathName],
+    *,
+    step_mm: float | None = None,
+    poses: Poses | Sequence[Poses] | None = None,
+    length_mm: float | Sequence[float] | None = None,
+    length_sd_mm: float | None = None,
+    compression: float | None = None,
+) -> Probe:
+    """Learn how a probe's speckle decorrelates, from one or several scans at the same settings.
+
+    Give one of `step_mm`, `poses` and `length_mm`, or none for files that carry their poses.
+
+    Args:
+        step_mm: The distance between the parallel frames of a stepped scan.
+        poses: A tracker's poses for each scan. Its delay is estimated and removed.
+        length_mm: For each scan, the distance between the centres of its first and last frames.
+        length_sd_mm: How well each length is known; by default to 5%.
+        compression: D in `grey = D ln(intensity) + gain`, for the published methods; by default
+            it is estimated from the speckle.
+    """
+    if sum(each is not None for each in (step_mm, poses, length_mm)) > 1:
+        raise InputError("--step, --poses and --length each give the motion.", "Give one of them.")
+    for value, name in (
+        (step_mm, "--step"),
+        (length_sd_mm, "--length-sd"),
+        (compression, "--compression"),
+    ):
+        if value is not None:
+            require_positive(value, name)
+    sweeps = [as_sweep(scan) for scan in _as_list(scans)]
+    _require_alike(sweeps)
+    if step_mm is not None:
+        stage = [
+            pose_from_twist(np.outer(np.arange(len(each)), [0, 0, 0, 0, 0, step_mm]))
+            for each in sweeps
+        ]
+        source, known = (
+            "step",
+            [Scan(Footage.of(each), at) for each, at in zip(sweeps, stage, strict=True)],
+        )
+    elif length_mm is not None:
+        lengths = [
+            require_positive(each, "--length") for each in _one_each(length_mm, sweeps, "lengths")
+        ]
+        source, known = (
+            "length",
+            [Scan(Footage.of(each), None, mm) for each, mm in zip(sweeps, lengths, strict=True)],
+        )
+    else:
+        given = (
+            [each.tracked for each in sweeps]
+            if poses is None
+            else _one_each(poses, sweeps, "pose files")
+        )
+        source, known = "poses", [_tracked(*each) for each in zip(sweeps, given, strict=True)]
+    return calibrate_scans(known, source, compression, length_sd_mm)
+
+
+def _as_list(values: Any) -> list[Any]:
+    single = isinstance(values, str | PathLike | Sweep | Trajectory) or np.isscalar(values)
+    return [values] if single else list(values)
+
+
+def _one_each(values: Any, sweeps: list[Sweep], what: str) -> list[Any]:
+    if len(listed := _as_list(values)) != len(sweeps):
+        raise InputError(
+            f"There are {len(listed)} {what} for {len(sweeps)} scans.",
+            "Give one for each, in order.",
+        )
+    return listed
+
+
+def _require_alike(sweeps: list[Sweep]) -> None:
+    if not sweeps:
+        raise InputError("Calibration needs at least one scan.")
+    for sweep in sweeps:
+        if sweep.shape != sweeps[0].shape or not same_scale(sweep.mm_from_px, sweeps[0].mm_from_px):
+            sizes = [
+                describe(each.shape, each.mm_from_px.diagonal()) for each in (sweeps[0], sweep)
+            ]
+            raise InputError(
+                f"One scan has {sizes[0]} and another {sizes[1]}.",
+                hint="A calibration holds for one setting. Calibrate each by itself.",
+            )
+
+
+def _tracked(sweep: Sweep, poses: Poses | None) -> Scan:
+    """The scan with its poses, without the frames at its ends that the tracker lost."""
+    if poses is None:
+        raise InputError(
+            "Nothing says how the probe moved in a scan.",
+            hint="Give --step MM for a stepped scan, --poses FILE for a tracked one (or --config "
+            "for a PLUS or TUS-REC file), or --length MM.",
+        )
+    known = poses if isinstance(poses, Trajectory) else read_poses(poses, sweep)
+    if len(known) != len(sweep):
+        raise InputError(f"There are {len(known)} poses for {len(sweep)} frames.")
+    valid = np.flatnonzero(np.array(known.status) != NO_POSE)
+    if len(valid) < len(known) / 2:
+        raise InputError(
+            f"The tracker lost the probe in {len(known) - len(valid)} of {len(known)} frames.",
+            hint="Keep the tracked part with --frames.",
+        )
+    footage = Footage.of(sweep)
+    footage = replace(footage, numbers=footage.numbers[np.isin(footage.numbers, valid)])
+    places = np.interp(np.arange(len(known)), valid, np.arange(len(valid)))
+    return Scan(
+        footage, known.poses if len(valid) == len(known) else poses_at(known.poses[valid], places)
+    )
