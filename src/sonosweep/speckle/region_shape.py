@@ -84,7 +84,7 @@ def _outer_side(rows: Floats, ends: Floats) -> _Side | None:
         slope, start = np.polyfit(rows[on], ends[on], 1)
         on = (abs(ends - start - slope * rows) < tolerance * np.hypot(1, slope)) & on_line[best]
     stretch = np.hypot(1, slope)
-    if on.sum() < max(0.08 * len(rows) / stretch, 6):
+    if slope < _SLOPES[0] or on.sum() < max(0.08 * len(rows) / stretch, 6):
         return None
     bow = np.polyfit(rows[on], ends[on], 2)[0] * (np.ptp(rows[on]) / 2) ** 2 / stretch
     if bow < -0.7 * tolerance:  # a piece of an arc
@@ -92,11 +92,7 @@ def _outer_side(rows: Floats, ends: Floats) -> _Side | None:
     in_view = np.count_nonzero(start + slope * rows < ends.max())
     clear = bool(on.sum() > max(0.25 * in_view, 0.12 * len(rows) / stretch))
     # The last pixel of a row lies, on average, half a pixel inside the edge.
-    return (
-        _Side(float(start) + 0.5, float(slope), int(on.sum()), clear)
-        if slope > _SLOPES[0]
-        else None
-    )
+    return _Side(float(start) + 0.5, float(slope), int(on.sum()), clear)
 
 
 def _parallel_side(rows: Floats, ends: Floats, other: _Side) -> _Side | None:

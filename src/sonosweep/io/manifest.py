@@ -1,0 +1,142 @@
+"""A manifest: a table with a row for each sweep of a batch, and a column for each option."""
+
+import csv
+import difflib
+import math
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from sonosweep.core.errors import InputError
+from sonosweep.core.findings import Finding
+from sonosweep.io.faults import PARSER_FAULTS, reading
+from sonosweep.io.table import Row
+
+SUFFIXES = (".csv", ".tsv", ".txt")
+PATH_OPTIONS = ("probe", "poses", "mask", "config", "image_to_probe", "reference")
+_MOST_BYTES = 20_000_000
+
+# Each column's keyword, and how many numbers its cell may hold.
+_NUMBERS = {
+    "length": ("length_mm", (1,)),
+    "length_sd": ("length_sd_mm", (1,)),
+    "spacing": ("spacing_mm", (1, 2)),
+    "depth": ("depth_mm", (1,)),
+    "depth_rows": ("depth_rows", (2,)),
+    "voxel": ("voxel_mm", (1,)),
+    "time_offset": ("time_offset_s", (1,)),
+    "crop": ("crop", (4,)),
+    "pane": ("pane", (1,)),
+}
+_WORDS: dict[str, dict[str, Any]] = {
+    "direction": {word: word for word in ("forward", "backward")},
+    "method": {word: word for word in ("joint", "psd", "sr", "nn")},
+    "same_settings": {
+        "yes": True,
+        "true": True,
+        "1": True,
+        "no": False,
+        "false": False,
+        "0": False,
+    },
+}
+_COLUMNS = ("sweep", "output", "frames", "dataset", *PATH_OPTIONS, *_NUMBERS, *_WORDS)
+_ALIASES = {"file": "sweep", "path": "sweep"} | {key: name for name, (key, _) in _NUMBERS.items()}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One sweep, the keywords that are its own, and the name asked for its folder of results."""
+
+    source: Path
+    options: dict[str, Any] = field(default_factory=dict)
+    output: str | None = None
+
+
+def read_manifest(path: Path) -> tuple[list[Entry], list[Finding]]:
+    """The sweeps of a manifest, whose paths count from its folder, and a note of unused columns."""
+    header, *rows = _rows_from_header(path)
+    names = [_column_name(cell) for cell in header.cells]
+    unused = [name for name in names if name and name not in _COLUMNS]
+    for name in unused:
+        longer = [known for known in _NUMBERS if name.startswith(f"{known}_")]
+        if meant := longer or difflib.get_close_matches(name, _COLUMNS, cutoff=0.8):
+            hint = f"Name it {meant[0]!r} (lengths are in mm), or give it quite another name."
+            raise header.fault(f"has the unknown column {name!r}", hint)
+    if twice := [name for name in _COLUMNS if names.count(name) > 1]:
+        raise header.fault(f"has the column {twice[0]!r} twice", "Keep one of them.")
+    if not rows:
+        raise InputError(f"{path} lists no sweeps.", hint="Add a row for each.")
+    note = Finding("unused_columns", f"Columns of {path.name} not used: {', '.join(unused)}.")
+    return [_entry(row, names) for row in rows], [note] if unused else []
+
+
+def _rows_from_header(path: Path) -> list[Row]:
+    """The header tells the separator, as a manifest need hold no number. Cells keep their case."""
+    with reading(path, "a CSV file in UTF-8", (*PARSER_FAULTS, csv.Error)):
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"{path} is over the limit of {_MOST_BYTES:,} bytes for a manifest.")
+        try:
+            lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path} is not UTF-8 text.", "Save it as CSV in UTF-8.") from error
+        for start, line in enumerate(lines[:20]):
+            separator = max(",;\t|", key=line.count)
+            table = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+            first = next(table)
+            if "sweep" in map(_column_name, first):
+                rows = [(1, first), *((table.line_num, cells) for cells in table)]
+                trimmed = (Row(path, start + n, [c.strip() for c in cells]) for n, cells in rows)
+                return [row for row in trimmed if any(row.cells)]
+    raise InputError(
+        f"{path} is not a manifest: no column is named 'sweep'.",
+        hint="Start it with a header such as: sweep,probe,length",
+    )
+
+
+def _column_name(cell: str) -> str:
+    name = re.sub(r"[\W_]+", "_", cell.lower()).strip("_")
+    return _ALIASES.get(name, name)
+
+
+def _entry(row: Row, names: list[str]) -> Entry:
+    if len(row.cells) > len(names) or any(row.text(n) for n, name in enumerate(names) if not name):
+        raise row.fault("has a cell under no column", "Put quotes round a cell with a comma in it.")
+    filled = {name: n for n, name in enumerate(names) if name in _COLUMNS and row.text(n)}
+    if "sweep" not in filled:
+        raise row.fault("names no sweep", "Give its file, or remove the row.")
+    values = {name: _value(row, name, column) for name, column in filled.items()}
+    source, output = values.pop("sweep"), values.pop("output", None)
+    keywords = {_NUMBERS[name][0] if name in _NUMBERS else name: v for name, v in values.items()}
+    return Entry(source, keywords, output)
+
+
+def _value(row: Row, name: str, column: int) -> Any:
+    text = row.text(column)
+
+    def wrong(hint: str) -> InputError:
+        return row.fault(f"has {text[:40]!r} for {name}", hint)
+
+    if re.search(r"[\x00-\x1f]", text):
+        raise wrong("Remove the control character from it.")
+    if name == "sweep" or name in PATH_OPTIONS:
+        return row.path.parent / text.replace("\\", "/")
+    if name in _WORDS:
+        if text.lower() not in _WORDS[name]:
+            raise wrong(f"Write one of: {', '.join(_WORDS[name])}.")
+        return _WORDS[name][text.lower()]
+    if name == "frames":
+        if not re.fullmatch(r"\d*:\d*(:[1-9]\d*)?", text):
+            raise wrong("Write it as START:STOP, such as 20:180, in a cell formatted as text.")
+        return slice(*(int(part) if part else None for part in text.split(":")))
+    if name not in _NUMBERS:
+        return text
+    counts, whole = _NUMBERS[name][1], name in ("crop", "pane")
+    cells = [replace(row, cells=[""] * column + [part]) for part in text.lower().split()]
+    numbers = [each.number(column) for each in cells]
+    if len(numbers) not in counts or any(math.isnan(n) or (whole and n % 1) for n in numbers):
+        many = " or ".join(map(str, counts))
+        raise wrong(f"Write {many} {'whole ' * whole}number(s) with spaces between, or nothing.")
+    typed = tuple(int(number) if whole else number for number in numbers)
+    return typed if len(typed) > 1 else typed[0]

@@ -1,0 +1,31 @@
+"""The demo, held against the truth that it leaves on disk."""
+
+import re
+
+import pytest
+
+from sonosweep import evaluate, read_sweep, track
+from sonosweep.cli.main import main
+
+
+def test_the_demo_measures_what_was_simulated(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "sonosweep-demo"
+
+    assert main(["demo"]) == 0
+
+    printed = capsys.readouterr().out
+    result = evaluate(folder / "poses.csv", folder / "truth.csv")
+    assert result.scores.drift_percent < 3
+    assert f"{result.scores.error_mm:.2f} mm" in printed
+    counted_ml = read_sweep(folder / "labels.nrrd").frames.sum() * 0.15**3 / 1000
+    measured_ml, true_ml = map(float, re.findall(r"([\d.]+) mL", printed))
+    assert true_ml == pytest.approx(counted_ml, rel=0.4)  # the hand's steps average 0.15 mm
+    assert measured_ml == pytest.approx(true_ml, rel=0.08)
+    assert "report.html" in printed
+
+    again = track(read_sweep(folder / "sweep.nrrd"), folder / "probe.json")
+    assert evaluate(again, folder / "poses.csv").scores.error_mm < 0.01
+
+    assert main(["demo"]) == 2
+    assert "--overwrite" in capsys.readouterr().err
