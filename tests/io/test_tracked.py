@@ -65,6 +65,13 @@ def test_only_transforms_that_are_ok_count(tmp_path):
     assert "3 of 6" in tracked.findings[0].message
 
 
+def test_the_pixel_size_is_that_of_the_transforms_that_place_the_frames(tmp_path):
+    path = files.write_plus(tmp_path / "a.mha", FRAMES, ImageToReferenceTransform=PROBE @ SHEARED)
+    sweep = read_sweep(path, config=files.write_xml(tmp_path / "a.xml", np.diag([0.3, 0.3, 1, 1])))
+
+    assert world_points(sweep, sweep.tracked) == pytest.approx(PROBE @ SHEARED @ PIXELS)
+
+
 def test_a_change_of_depth_within_a_sequence_is_refused(tmp_path):
     matrices = PROBE @ SHEARED
     matrices[4:, :3, :3] *= 1.2

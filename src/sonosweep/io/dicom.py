@@ -24,7 +24,7 @@ def read_dicom(path: Path, request: Request) -> Sweep:
     """Read a cine. Of its tags, only the scale and the frame times are kept."""
     tags = _read_tags(path)
     if "Rows" not in tags:
-        raise InputError(f"{path} is DICOM, but holds no pictures.", hint="Give the cine's file.")
+        raise InputError(f"{path} holds no DICOM pictures.", hint="Give the cine's file.")
     count = frame_count(tags)
     source = Source(format="DICOM", numbers=request.numbers(count), count=count)
     if tags.file_meta.get("TransferSyntaxUID") in uid.MPEGTransferSyntaxes:

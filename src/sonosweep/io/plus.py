@@ -91,7 +91,7 @@ def read_sequence(raw: RawFrames, name: str, request: Request) -> Sweep:
             sweep = noted(sweep, [Finding(NO_POSE, message, "Check the names in --config.")])
         return sweep
     record = PoseRecord(path=raw.path, matrices=matrices)
-    if calibration is None and (scale := record.trajectory()[1]) is not None:
+    if (scale := record.trajectory()[1]) is not None:
         sweep = with_scale(sweep, scale)
     sweep = with_tracked(noted(sweep, findings), record)
     if sweep.tracked and MIRROR_FIELD in raw.fields:
