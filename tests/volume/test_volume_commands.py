@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from drawn import CENTRE, ellipsoid, millilitres, posed, sampled, scanned
 from scipy import ndimage
 
-from sonosweep import InputError, compound, read_sweep, reconstruct
+from sonosweep import InputError, Sweep, compound, measure, read_sweep, reconstruct
 from sonosweep.cli.main import main
 from sonosweep.core.geometry import pose_from_twist
 from sonosweep.io.poses import write_poses
@@ -127,3 +127,15 @@ def test_a_plus_sweep_gives_the_volume_that_plus_gives(data):
     at = np.linalg.solve(ours.world_from_index, np.transpose(world))[2::-1]
     found = ndimage.map_coordinates(ours.array, at, order=1)
     assert np.corrcoef(found, grey[tuple(index.T)])[0, 1] > 0.98
+
+
+def test_a_sweep_uses_the_poses_that_it_carries_unless_others_are_given():
+    sweep, trajectory = scanned(BALL, POSES)
+    carrying = Sweep(sweep.frames, sweep.spacing_mm, tracked=trajectory)
+    marks = [((0, 60, 48), (40, 60, 48))]
+
+    own = measure(carrying, distances=marks)
+    given = measure(carrying, scanned(BALL, posed(np.linspace(0, 10, 41)))[1], distances=marks)
+
+    assert own.distances[0].distance_mm == pytest.approx(24)
+    assert given.distances[0].distance_mm == pytest.approx(10)

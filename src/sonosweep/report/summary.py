@@ -61,7 +61,7 @@ def sweep_doubts(scan: Scan) -> tuple[list[Finding], bool]:
     The mirror is not among the doubts: it changes no size, and has a note of its own.
     """
     overall = _doubts(scan)
-    details = [finding for finding in scan.findings if "mirror" not in finding.code]
+    details = [finding for finding in scan.findings if finding.code != "mirror"]
     return [*(finding for finding, _ in overall), *details], any(poor for _, poor in overall)
 
 

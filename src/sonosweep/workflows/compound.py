@@ -20,6 +20,7 @@ from sonosweep.volume.grid import Grid, default_voxel_mm, hull_mm, pixel_mm, snu
 from sonosweep.volume.scan import Scan
 from sonosweep.volume.volume import Volume
 from sonosweep.workflows.sweeps import as_sweep, read_poses
+from sonosweep.workflows.track import track
 
 SweepSource = Sweep | str | Path
 PoseSource = Trajectory | str | Path
@@ -95,8 +96,6 @@ def as_scan(source: SweepSource, poses: PoseSource | None = None, **scale: Any) 
     scaled = scale.get("probe") is not None or scale.get("length_mm") is not None
     trajectory = poses if poses is not None or scaled else sweep.tracked
     if trajectory is None:
-        from sonosweep.workflows.track import track
-
         trajectory = track(sweep, **scale)
     elif any(value not in (None, False, "joint") for value in scale.values()):
         raise InputError(
