@@ -118,7 +118,7 @@ def _doubts(scan: Scan) -> list[tuple[Finding, bool]]:
             finding = Finding(
                 "uncertain_poses",
                 f"Positions may be off by {worst_mm:.1f} mm after {extent_mm:.1f} mm of travel.",
-                "Calibrate the probe with these settings, or give the sweep's length as well.",
+                "A calibration at these settings and a well-known length, together, do best.",
             )
             doubts.append((finding, share > _RELATIVE_SD[1]))
     return doubts
