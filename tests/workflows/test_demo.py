@@ -2,9 +2,10 @@
 
 import re
 
+import numpy as np
 import pytest
 
-from sonosweep import evaluate, read_sweep, track
+from sonosweep import evaluate, read_poses, read_sweep, track
 from sonosweep.cli.main import main
 
 
@@ -18,11 +19,14 @@ def test_the_demo_measures_what_was_simulated(tmp_path, monkeypatch, capsys):
     result = evaluate(folder / "poses.csv", folder / "truth.csv")
     assert result.scores.drift_percent < 3
     assert f"{result.scores.error_mm:.2f} mm" in printed
-    counted_ml = read_sweep(folder / "labels.nrrd").frames.sum() * 0.15**3 / 1000
+    areas_mm2 = read_sweep(folder / "labels.nrrd").frames.sum(axis=(1, 2)) * 0.15**2
+    along_mm = read_poses(folder / "truth.csv").centres_mm[:, 2]
+    counted_ml = np.trapezoid(areas_mm2, along_mm) / 1000
     measured_ml, true_ml = map(float, re.findall(r"([\d.]+) mL", printed))
-    assert true_ml == pytest.approx(counted_ml, rel=0.4)  # the hand's steps average 0.15 mm
+    assert true_ml == pytest.approx(counted_ml, rel=0.02)
     assert measured_ml == pytest.approx(true_ml, rel=0.08)
     assert "report.html" in printed
+    assert all((folder / name).exists() for name in ("report.html", "probe.png", "errors.png"))
 
     again = track(read_sweep(folder / "sweep.nrrd"), folder / "probe.json")
     assert evaluate(again, folder / "poses.csv").scores.error_mm < 0.01

@@ -28,7 +28,8 @@ _PAGE = """<!doctype html>
 <h1>{{ headline }}</h1>
 <p>The figures are also in <a href="summary.csv">summary.csv</a>.</p>
 <table>
-<tr><th>Sweep<th>Verdict<th>Frames used<th>Length (mm, 95%)<th>Scanned (mL)<th>Direction<th>Notes
+<tr><th>Sweep<th>Verdict<th class="number">Frames used<th class="number">Length (mm, 95%)
+<th class="number">Scanned (mL)<th>Direction<th>Notes
 {% for row in rows %}
 <tr class="{{ row.verdict or "failed" }}">
 {% if row.report %}

@@ -10,6 +10,7 @@ from sonosweep.evaluation.comparison import Evaluation
 from sonosweep.io.output import whole_outputs
 from sonosweep.io.poses import write_sweep
 from sonosweep.io.probe import write_probe
+from sonosweep.report.calibration import probe_picture
 from sonosweep.simulation import Scanner, hand_steps, handheld_path, simulate, stepped_path
 from sonosweep.volume.measuring import LabelVolume
 from sonosweep.workflows.calibrate import calibrate
@@ -19,7 +20,7 @@ from sonosweep.workflows.reconstruct import Reconstruction, output_names, write_
 from sonosweep.workflows.simulate import SIMULATION_FILES, write_simulation
 from sonosweep.workflows.track import track
 
-STEP_MM = 0.1
+_STEP_MM = 0.1
 _SCANNER = Scanner(shape=(240, 280))
 _OWN_FILES = ("phantom.nrrd", "probe.json", "probe.png", "errors.png")
 
@@ -44,10 +45,11 @@ def demo(output: str | Path = "sonosweep-demo", *, seed: int = 0, overwrite: boo
     rng = np.random.default_rng(seed)
     names = (*output_names(), *SIMULATION_FILES, *_OWN_FILES)
     with whole_outputs(Path(output), names, overwrite) as folder:
-        stepped = simulate(stepped_path(160, STEP_MM), _SCANNER, "speckle", rng=rng).sweep
-        probe = calibrate(stepped, step_mm=STEP_MM)
+        stepped = simulate(stepped_path(160, _STEP_MM), _SCANNER, "speckle", rng=rng).sweep
+        probe = calibrate(stepped, step_mm=_STEP_MM)
         write_sweep(stepped, folder / "phantom.nrrd")
         write_probe(probe, folder / "probe.json")
+        (folder / "probe.png").write_bytes(probe_picture(probe))
 
         path = handheld_path(hand_steps(200, 0.15, rng=rng), rng=rng, pivot_mm=_SCANNER.face_mm)
         scan = simulate(path, _SCANNER, "tissue", rng=rng)
