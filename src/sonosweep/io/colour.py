@@ -10,7 +10,6 @@ _NEUTRAL_CHROMA = 3
 _MAX_SATURATION = 0.7  # chroma over luma; no tint is as pure as Doppler's red and blue
 _BAND = 8  # grey levels that share one estimate of the tint
 _SAMPLE_PIXELS = 8000
-_NO_TINT = np.full((2, 256), 128, np.uint8)
 
 
 def grey_without_overlays(rgb: Bytes) -> Bytes:
@@ -19,24 +18,26 @@ def grey_without_overlays(rgb: Bytes) -> Bytes:
     >>> grey_without_overlays(np.array([[[90, 90, 90], [200, 30, 30]]], np.uint8))
     array([[90,  0]], dtype=uint8)
     """
-    planes = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb))
-    luma, *chroma = (np.asarray(plane, np.uint8) for plane in planes)
-    if all(abs(end - 128) <= _OVERLAY_CHROMA for p in chroma for end in cv2.minMaxLoc(p)[:2]):
-        return luma
-    strays = [
-        cv2.absdiff(plane, cv2.LUT(luma, curve))
-        for plane, curve in zip(chroma, _tint(luma, chroma), strict=True)
-    ]
-    return np.asarray(luma * (np.maximum(*strays) <= _OVERLAY_CHROMA))
+    planes = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb), np.uint8)
+    luma = cv2.extractChannel(planes, 0)
+    low, high = 128 - _OVERLAY_CHROMA, 128 + _OVERLAY_CHROMA
+    keep = cv2.inRange(planes, np.array([0, low, low]), np.array([255, high, high]))
+    if cv2.countNonZero(keep) < keep.size and (tint := _tint(planes)) is not None:
+        red, blue = (
+            cv2.absdiff(cv2.extractChannel(planes, channel), cv2.LUT(luma, curve))
+            for channel, curve in enumerate(tint, start=1)
+        )
+        return np.asarray(luma * (np.maximum(red, blue) <= _OVERLAY_CHROMA), np.uint8)
+    return np.asarray(cv2.bitwise_and(luma, keep, dst=luma), np.uint8)
 
 
-def _tint(luma: Bytes, chroma: list[Bytes]) -> Bytes:
-    """The red and blue chroma that each grey level has: (2, 256).
+def _tint(planes: Bytes) -> Bytes | None:
+    """The red and blue chroma that each grey level has, (2, 256), or None for plain grey.
 
     Each band of grey levels has one vote, so that a large panel of one colour decides nothing.
     """
-    step = max(1, int((luma.size / _SAMPLE_PIXELS) ** 0.5))
-    samples = np.array([plane[::step, ::step].ravel() for plane in (luma, *chroma)], np.intp)
+    step = max(1, int((planes.size / 3 / _SAMPLE_PIXELS) ** 0.5))
+    samples = planes[::step, ::step].reshape(-1, 3).T.astype(np.intp, order="C")
     pale = np.abs(samples[1:] - 128).max(axis=0) <= _MAX_SATURATION * samples[0] + _NEUTRAL_CHROMA
     bands, colours = samples[0, pale] // _BAND, samples[1:, pale]
     sizes = np.bincount(bands, minlength=256 // _BAND)
@@ -44,7 +45,7 @@ def _tint(luma: Bytes, chroma: list[Bytes]) -> Bytes:
     lit = seen[seen >= 3]
     neutral = np.bincount(bands, np.abs(colours - 128).max(axis=0) <= _NEUTRAL_CHROMA)
     if len(lit) < 4 or np.median(neutral[lit] / sizes[lit]) >= 0.25:
-        return _NO_TINT
+        return None
     curves = []
     for values in colours:
         counts = np.bincount(bands * 256 + values, minlength=len(sizes) * 256).reshape(-1, 256)
