@@ -1,12 +1,12 @@
 """Files that must not only be read, but also give the right poses or volume."""
 
+import clip_files as files
 import cv2
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 
-import clip_files as files
 from sonosweep import calibrate, read_sweep, track
 from sonosweep.cli.main import main
 
