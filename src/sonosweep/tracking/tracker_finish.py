@@ -1,0 +1,63 @@
+"""Tracks the recording of a stream, which seldom begins and ends with the probe on the skin."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sonosweep.core.findings import Finding
+from sonosweep.core.sweep import Sweep
+from sonosweep.core.trajectory import NO_POSE, OK, REPEATED, Trajectory
+from sonosweep.tracking.bridging import runs
+from sonosweep.tracking.sweeps import Footage, Method, Scale, track_footage
+
+_FEWEST_FOLLOWED = 8  # frames in a row; noise alone passes for speckle in a few
+
+
+def scanned_part(count: int, statuses: Sequence[str]) -> slice:
+    """The frames from the first that was followed live to the last; all if none was.
+
+    Frames that have no live status yet are kept.
+
+    >>> scanned_part(12, ["no_pose", *["ok"] * 8, "repeated", "no_contact", "ok"])
+    slice(1, 10, None)
+    """
+    words = np.array([*statuses, *[OK] * (count - len(statuses))])
+    distinct = np.flatnonzero(words != REPEATED)
+    followed = [(a, b) for a, b in runs(words[distinct] == OK) if b - a >= _FEWEST_FOLLOWED]
+    if not followed:
+        return slice(0, count)
+    numbers = [*distinct.tolist(), count]
+    return slice(numbers[followed[0][0]], numbers[followed[-1][1]])
+
+
+def part_of(sweep: Sweep, part: slice) -> Sweep:
+    """Some of the frames, without their times."""
+    return replace(sweep, frames=sweep.frames[part], times_s=None)
+
+
+def track_recording(
+    sweep: Sweep, scale: Scale, statuses: Sequence[str], method: Method = "joint"
+) -> Trajectory:
+    """Track the scanned part as any other sweep, and mark the frames round it as having no pose."""
+    part = scanned_part(len(sweep), statuses)
+    inner = Footage.of(part_of(sweep, part))
+    found = track_footage(Footage(sweep, inner.region, inner.numbers + part.start), scale, method)
+    if len(inner.sweep) == len(sweep):
+        return found
+    nearest = np.arange(len(sweep)).clip(part.start, part.stop - 1)
+    errors = found.uncertainty
+    left_out = Finding(
+        "ends_left_out",
+        f"Only frames {part.start} to {part.stop - 1} of {len(sweep)} are used: before or after "
+        "them there was no speckle to follow.",
+        "Check that the volume holds all that you meant to scan.",
+        (part.start, part.stop - 1),
+    )
+    return replace(
+        found,
+        poses=found.poses[nearest],
+        status=tuple(word if nearest[n] == n else NO_POSE for n, word in enumerate(found.status)),
+        uncertainty=errors and replace(errors, modes=errors.modes[:, nearest]),
+        findings=(*found.findings, left_out),
+    )
