@@ -17,7 +17,7 @@ from sonosweep.cli.reconstruct import VolumeOptions, print_summary
 from sonosweep.cli.scale import ScaleOptions
 
 if TYPE_CHECKING:
-    from sonosweep.workflows.live import LiveState
+    from sonosweep.workflows.live_session import LiveState
 
 _REDRAW_S = 0.1
 
@@ -65,8 +65,8 @@ def live(
     json
         Print the summary as JSON.
     """
-    from sonosweep.workflows.live import FINISHING
     from sonosweep.workflows.live import live as run
+    from sonosweep.workflows.live_session import FINISHING
 
     stop, line = Event(), _StatusLine()
 

@@ -1,13 +1,13 @@
 """Tracks the recording of a stream, which seldom begins and ends with the probe on the skin."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from sonosweep.core.findings import Finding
 from sonosweep.core.sweep import Sweep
-from sonosweep.core.trajectory import NO_POSE, OK, REPEATED, Trajectory
+from sonosweep.core.trajectory import NO_POSE, OK, REPEATED, TOO_FAST, Trajectory
 from sonosweep.tracking.bridging import runs
 from sonosweep.tracking.sweeps import Footage, Method, Scale, track_footage
 
@@ -61,3 +61,23 @@ def track_recording(
         uncertainty=errors and replace(errors, modes=errors.modes[:, nearest]),
         findings=(*found.findings, left_out),
     )
+
+
+def with_gaps_doubted(found: Trajectory, gaps: Iterable[int], far_mm: float) -> Trajectory:
+    """Distrust the step to each of these frames, if the probe had time to get out of range.
+
+    Unrelated frames can match by chance. Only a short step shows that the probe waited.
+    """
+    assert found.times_s is not None
+    steps_mm = np.linalg.norm(np.diff(found.centres_mm, axis=0), axis=1)
+    lapses_s, status = np.diff(found.times_s), np.array(found.status, object)
+    speed = np.median((steps_mm / lapses_s.clip(1e-6))[found.usable[1:]])
+    variances = np.zeros(len(found))
+    for number in gaps:
+        step_mm, expected_mm = steps_mm[number - 1], speed * lapses_s[number - 1]
+        if status[number] == OK and step_mm > far_mm / 2 and expected_mm > far_mm:
+            status[number], variances[number] = TOO_FAST, max(step_mm, expected_mm) ** 2
+    if errors := found.uncertainty:
+        added = variances[:, None, None] * np.diag([0, 0, 0, 1, 1, 1])
+        errors = replace(errors, step_covariances=errors.step_covariances + added)
+    return replace(found, status=tuple(status), uncertainty=errors)

@@ -97,7 +97,7 @@ class Window:
         for node, key in zip(self.nodes, measured.keys, strict=True):
             node.key = bool(key)
         known = sum(node.placed is not None for node in self.nodes)
-        if measured.linked.sum() < _FEWEST_LINKS:
+        if measured.linked.sum() < min(_FEWEST_LINKS, max(len(measured) - 1, 2)):
             self._hold(known)
         else:
             anchor = max(min(known - 1, len(self.nodes) - 1 - _SETTLING_NODES), 0)

@@ -62,7 +62,7 @@ class Recording:
         self._intake, self._device = intake, intake.device
         self._max_bytes = min(intake.max_bytes, _DISK_SHARE * shutil.disk_usage(folder).free)
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed by `close`)
-        self._gaps: dict[int, str] = {}  # by the number of the frame that follows
+        self.gaps: dict[int, str] = {}  # by the number of the frame that follows
         self._findings: list[Finding] = []
         self._other_devices: set[str] = set()
         self._stated: Sweep | None = None
@@ -119,7 +119,7 @@ class Recording:
             "dropped_for": dict(self.dropped),
             "other_damaged_messages": self._skipped,
             "reconnects": max(self._connections - 1, 0),
-            "gaps": [{"before_frame": n, "cause": cause} for n, cause in self._gaps.items()],
+            "gaps": [{"before_frame": n, "cause": cause} for n, cause in self.gaps.items()],
         }
 
     def _run(self) -> None:
@@ -177,7 +177,7 @@ class Recording:
         self._file.seek(len(self) * rows * cols)
         self._file.write(stated.frames.data)
         if self.last_fault and len(self):
-            self._gaps[len(self)] = self.last_fault
+            self.gaps[len(self)] = self.last_fault
         self.last_fault = None
         self._clock(picture.time_s)
         return None
@@ -220,7 +220,7 @@ class Recording:
 
     def _gap_findings(self) -> list[Finding]:
         findings = []
-        for number, cause in list(self._gaps.items())[:_MOST_NAMED]:
+        for number, cause in list(self.gaps.items())[:_MOST_NAMED]:
             what = (
                 "The source reconnected" if cause == _RECONNECT else f"Frames were lost ({cause})"
             )
@@ -228,8 +228,8 @@ class Recording:
             message = f"{what} between frames {number - 1} and {number}, {lapse_s:.2f} s apart."
             advice = "If poses.csv marks the step, its size and direction are guesses: scan again."
             findings.append(Finding("stream_gap", message, advice, (number - 1, number)))
-        if len(self._gaps) > _MOST_NAMED:
-            message = f"The stream has {len(self._gaps)} gaps in all; summary.json lists them."
+        if len(self.gaps) > _MOST_NAMED:
+            message = f"The stream has {len(self.gaps)} gaps in all; summary.json lists them."
             findings.append(Finding("stream_gap", message, "Check the network."))
         if self.last_fault not in (None, _RECONNECT, "recording_full"):
             message = f"The frames after frame {len(self) - 1} were lost ({self.last_fault})."
