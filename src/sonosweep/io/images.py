@@ -1,13 +1,16 @@
 """Pictures, volumes and DICOM series, to and from `Image`."""
 
+import gzip
 import math
+import zlib
 from collections.abc import Mapping
-from os import PathLike
+from os import SEEK_END, PathLike
 from pathlib import Path
 from types import MappingProxyType
 from typing import TypeAlias
 
 import numpy as np
+import PIL.Image
 import SimpleITK as sitk
 
 from sonosweep.core.errors import InputError
@@ -19,6 +22,7 @@ MAX_VALUES = 500_000_000
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 VOLUME_SUFFIXES = (".nrrd", ".nii", ".nii.gz", ".mha")
 _FORMATS = "Give NIfTI, NRRD, MetaImage, PNG, JPEG, TIFF or a folder of DICOM slices."
+_UNREADABLE = (RuntimeError, OSError, EOFError, zlib.error, PIL.Image.DecompressionBombError)
 _SLICE_TOLERANCE = 0.1  # of the step between slices
 
 
@@ -41,7 +45,7 @@ def read_image(source: ImageSource) -> Image:
         raise InputError(f"{path} does not exist.", hint="Check the path.")
     try:
         image = _read_series(path) if path.is_dir() else _read_file(path)
-    except RuntimeError as error:
+    except _UNREADABLE as error:
         raise InputError(f"{path} is damaged, cut short or not an image.", hint=_FORMATS) from error
     return Image(image.array, np.eye(image.array.ndim + 1)) if is_picture(path) else image
 
@@ -119,7 +123,22 @@ def _read_header(path: Path, copies: int = 1) -> sitk.ImageFileReader:
 
 
 def _read_file(path: Path) -> Image:
-    return _from_sitk(_read_header(path).Execute())
+    reader = _read_header(path)
+    _require_whole(path, reader)
+    return _from_sitk(reader.Execute())
+
+
+def _require_whole(path: Path, reader: sitk.ImageFileReader) -> None:
+    """ITK fills in what is missing from a NIfTI or JPEG file without an error."""
+    name = path.name.lower()
+    if name.endswith((".jpg", ".jpeg")):
+        with PIL.Image.open(path) as picture:
+            picture.load()
+    elif name.endswith((".nii", ".nii.gz")):
+        offset, bits = (float(reader.GetMetaData(key)) for key in ("vox_offset", "bitpix"))
+        with gzip.open(path) if name.endswith(".gz") else path.open("rb") as stream:
+            if stream.seek(0, SEEK_END) < offset + math.prod(reader.GetSize()) * bits / 8:
+                raise EOFError
 
 
 def _read_series(folder: Path) -> Image:

@@ -10,15 +10,16 @@ from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 
 
-def to_sitk_transform(matrix: Floats) -> sitk.AffineTransform:
-    """The ITK transform that moves points as a 3 x 3 or 4 x 4 matrix does."""
+def to_sitk_transform(full_from_part: Floats) -> sitk.AffineTransform:
+    """The inverse of a 3 x 3 or 4 x 4 matrix, which is what ITK resamples with."""
+    matrix = np.linalg.inv(full_from_part)
     return sitk.AffineTransform(matrix[:-1, :-1].ravel().tolist(), matrix[:-1, -1].tolist())
 
 
 def write_transform(full_from_part: Floats, path: str | PathLike[str]) -> None:
     """Write the transform with which ITK and 3D Slicer resample the part onto the full image."""
     try:
-        sitk.WriteTransform(to_sitk_transform(np.linalg.inv(full_from_part)), str(path))
+        sitk.WriteTransform(to_sitk_transform(full_from_part), str(path))
     except RuntimeError as error:
         raise InputError(
             f"Cannot write {path}.", hint="End the name with .tfm, in a folder that exists."

@@ -32,7 +32,7 @@ def structure_tensor(grid: Grid, bin_mm: float) -> list[Grid]:
 
 @kernel
 def _row_slopes(values: Singles, z: int, y: int, spacing: Floats, out: Singles) -> None:
-    """Central differences (3, cols). An unknown or missing neighbour counts as equal to the node."""
+    """Central differences, (3, cols). An unknown or missing neighbour takes the node's value."""
     planes, rows, cols = values.shape
     here = values[z, y]
     _differences(here[:-2], here[1:], here[2:], spacing[0], out[0, 1:])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from statistics import geometric_mean
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,7 +43,7 @@ class Grid:
     @cached_property
     def voxel_mm(self) -> float:
         """The geometric mean of the spacing along the axes that have more than one node."""
-        return float(np.exp(np.log(self.spacing_mm[self.size > 1]).mean()))
+        return geometric_mean(self.spacing_mm[self.size > 1].tolist())
 
     @cached_property
     def has_gaps(self) -> bool:
@@ -64,7 +65,7 @@ class Grid:
     def centre_mm(self) -> Floats:
         return np.asarray(move(self.world_from_index, [(self.size - 1) / 2])[0])
 
-    @property
+    @cached_property
     def corners_mm(self) -> Floats:
         return move(
             self.world_from_index, np.array(list(product((0, 1), repeat=3))) * (self.size - 1)
@@ -105,33 +106,42 @@ class Grid:
         sizes = zip(self.values.shape[::-1], self.spacing_mm, strict=True)
         return self._filtered([(size, 1.0, sigma_mm / spacing) for size, spacing in sizes], 1e-6)
 
-    def detail(self, sigma_mm: float) -> "Grid":
-        """The values less their local mean."""
-        return self.holding(self.values - self.local_mean(sigma_mm))
+    def local_rms(self, sigma_mm: float, floor: float) -> Singles:
+        """The root of the local mean of squares, plus a share `floor` of the typical mean."""
+        local = self.local_mean(sigma_mm)
+        some = local.ravel()[:: local.size // 2000 | 1]
+        roots = np.sqrt(some[some > 0])
+        typical = float(roots.mean()) ** 2 if len(roots) else 1.0
+        local += np.float32(floor * typical)
+        return np.sqrt(local, out=local)
 
-    def trimmed(self) -> "Grid":
-        """Cut to the box that holds the known values, of which there must be some."""
-        if not self.has_gaps:
-            return self
-        known = ~np.isnan(self.values)
-        rows, plane = known.any(axis=2), known.any(axis=0)
-        used = [np.flatnonzero(line) for line in (plane.any(0), rows.any(0), rows.any(1))]
-        return self._cut(
-            np.array([line[0] for line in used]), np.array([line[-1] for line in used])
+    def evened(self, detail_mm: float, reach_mm: float, floor: float) -> "Grid":
+        """The values less their mean over `detail_mm`, divided by their RMS over `reach_mm`."""
+        detail = self.values - self.local_mean(detail_mm)
+        return self.holding(detail / self.holding(detail**2).local_rms(reach_mm, floor))
+
+    def keeping(self, known: Bools) -> "Grid":
+        """Unknown outside a mask that is not empty, and cut to the box round it."""
+        rows = np.asarray(known.any(axis=2))
+        used = [np.flatnonzero(line) for line in (known.any(axis=(0, 1)), rows.any(0), rows.any(1))]
+        box, matrix = self._box([line[0] for line in used], [line[-1] for line in used])
+        return Grid(
+            np.where(known[box], self.values[box], np.float32(np.nan)), matrix, self.blur_mm
         )
 
     def around(self, points_mm: Floats, margin_mm: float) -> "Grid":
         """Cut to the box that holds the points and a margin."""
         index, margin = move(self.index_from_world, points_mm), margin_mm / self.spacing_mm + 2
         low, high = index.min(axis=0) - margin, index.max(axis=0) + margin
-        return self._cut(low.clip(0, (self.size - 2).clip(0)), high.clip(1, None))
+        box, matrix = self._box(low.clip(0, (self.size - 2).clip(0)), high.clip(1, None))
+        return Grid(np.ascontiguousarray(self.values[box]), matrix, self.blur_mm)
 
-    def _cut(self, low: Floats, high: Floats) -> "Grid":
-        first, last = low.astype(int), high.astype(int)
-        box = tuple(slice(first[axis], last[axis] + 1) for axis in (2, 1, 0))
+    def _box(self, low: ArrayLike, high: ArrayLike) -> tuple[tuple[slice, ...], Floats]:
+        """The slices from one index (x, y, z) to another, and the matrix of what they cut out."""
+        first, last = np.asarray(low).astype(int), np.asarray(high).astype(int)
         matrix = self.world_from_index.copy()
         matrix[:3, 3] += matrix[:3, :3] @ first
-        return Grid(np.ascontiguousarray(self.values[box]), matrix, self.blur_mm)
+        return tuple(slice(first[axis], last[axis] + 1) for axis in (2, 1, 0)), matrix
 
     def _filtered(self, axes: list[tuple[int, float, float]], share: float) -> Singles:
         """`axes` has the count, stride and blur of the new nodes along x, y and z, in old nodes."""

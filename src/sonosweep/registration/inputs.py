@@ -24,7 +24,11 @@ def as_volume(image: Image, thickness_mm: float | None = None) -> Image:
 def as_grid(image: Image, mask: Image | None, name: str, *, zero_is_unknown: bool) -> Grid:
     """The image cut to what is known of it. `name` says which one it is to the user."""
     matrix = np.array(as_volume(image).world_from_index, float)
-    if not np.isfinite(matrix).all() or np.linalg.cond(matrix[:3, :3]) > 1e6:
+    sides = np.sqrt(np.square(matrix[:3, :3]).sum(axis=0))
+    if (
+        not np.isfinite(matrix).all()
+        or not abs(np.linalg.det(matrix[:3, :3])) > 0.01 * sides.prod()
+    ):
         raise InputError(
             f"The header of {name} gives it no valid size or orientation.",
             hint="Correct its spacing and direction.",
@@ -34,24 +38,23 @@ def as_grid(image: Image, mask: Image | None, name: str, *, zero_is_unknown: boo
             f"Expected numbers in {name}; got {image.array.dtype} {image.array.shape}."
         )
     values = np.array(image.array, np.float32, order="C", ndmin=3, copy=None)
-    low, high = values.min(), values.max()
-    known = None if np.isfinite(low) and np.isfinite(high) else np.isfinite(values)
+    known = None if mask is None else _mask_values(mask, image, name).reshape(values.shape)
     if zero_is_unknown:
         known = _both(known, _eroded(values != 0))
-    if mask is not None:
-        known = _both(known, _mask_values(mask, image, name).reshape(values.shape))
-    if known is not None:
-        low, high = (
-            values.min(where=known, initial=np.inf),
-            values.max(where=known, initial=-np.inf),
+    grid = Grid(values, matrix)
+    if known is not None and known.any():
+        grid = grid.keeping(known)
+    low, high = np.fmin.reduce(grid.values, None), np.fmax.reduce(grid.values, None)
+    if np.isinf(low) or np.isinf(high):
+        raise InputError(
+            f"{name.capitalize()} holds infinite values.", hint="Replace them with NaN or a number."
         )
-        values = np.where(known, values, np.float32(np.nan))
-    if not low < high:
+    if not low < high or (known is not None and not known.any()):
         raise InputError(
             f"{name.capitalize()} is blank{' inside its mask' if mask is not None else ''}.",
             hint="Check that it is the file you meant, and that it was exported with contrast.",
         )
-    grid = _flat_axis_last(Grid(values, matrix).trimmed())
+    grid = _flat_axis_last(grid)
     if np.sort(grid.size)[1] < MIN_SIDE:
         raise InputError(
             f"{name.capitalize()} is only {' x '.join(f'{n:.0f}' for n in grid.size)} pixels.",
@@ -63,13 +66,15 @@ def as_grid(image: Image, mask: Image | None, name: str, *, zero_is_unknown: boo
 def looks_unscanned(image: Image) -> bool:
     """Whether the image is a solid, textured region on a ground of exact zeros."""
     lines = image.array.reshape(-1, image.array.shape[-1])
-    lines = lines[:: max(1, len(lines) // 500) | 1]
-    zero = lines == 0
-    if zero.mean() < _MIN_UNSCANNED or zero.all() or (lines < 0).mean() > _MIN_UNSCANNED:
+    lines = lines[:: len(lines) // (40 if image.array.ndim == 2 else 500) | 1]
+    filled, least = lines != 0, _MIN_UNSCANNED * lines.size
+    count = np.count_nonzero(filled)
+    if lines.size - count < least or np.count_nonzero(lines < 0) > least:
         return False
-    solid = ~zero[:, 1:] & ~zero[:, :-1]
+    solid = filled[:, 1:] & filled[:, :-1]
     textured = (lines[:, 1:] != lines[:, :-1]) & solid
-    return bool(solid.sum() > 0.85 * (~zero).sum() and textured.sum() > 0.2 * solid.sum())
+    pairs = np.count_nonzero(solid)
+    return bool(pairs > 0.85 * count and np.count_nonzero(textured) > 0.2 * pairs)
 
 
 def common_plane(part: Grid, full: Grid) -> tuple[Floats, Floats]:

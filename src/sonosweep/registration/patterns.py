@@ -21,10 +21,9 @@ Levels = NDArray[np.int8]
 
 _LEVELS = 15  # eight values must sum within 8 bits, and a whole probe's within 16
 _SURROUND = 1.8  # steps: the reach of the background, and of the contrast that is evened out
-T = dict(hp=0.5, blur=0.42, floor=0.3)
 _PLANE_AXES = np.array([[np.cos(a), np.sin(a), 0] for a in np.arange(6) * np.pi / 6])
 _SPACE_AXES = np.array(
-    [a / np.linalg.norm(a) for a in product((-1, 0, 1), repeat=3) if a > (0, 0, 0)]
+    [np.divide(a, np.linalg.norm(a)) for a in product((-1, 0, 1), repeat=3) if a > (0, 0, 0)]
 )
 
 
@@ -50,8 +49,8 @@ def by_brightness(part: Grid, full: Grid, step_mm: float, size: int) -> tuple[Pr
     """The part's brightest and darkest spots, and the full image's band-passed values."""
 
     def spots(grid: Grid) -> Grid:
-        detail = grid.resampled(step_mm / 2, step_mm / 2).detail(_SURROUND * step_mm)
-        return detail.holding(detail.values / _spread(detail, detail.values**2, step_mm, 0.03))
+        surround_mm = _SURROUND * step_mm
+        return grid.resampled(step_mm / 2, step_mm / 2).evened(surround_mm, surround_mm, 0.03)
 
     samples = Samples.of(spots(part), size * 7 // 2)
     order, half = np.argsort(samples.values), min(size, len(samples.values) // 2) // 8 * 4
@@ -62,7 +61,7 @@ def by_brightness(part: Grid, full: Grid, step_mm: float, size: int) -> tuple[Pr
 
 
 def by_direction(part: Grid, full: Grid, step_mm: float, size: int) -> tuple[Probe, Pattern]:
-    """Directions across and along the part's clearest edges, and how the full image's edges face."""
+    """Directions across and along the part's clearest edges; which way the full one's face."""
     grid, entries = _edge_tensors(part, step_mm)
     points = Samples.of(grid, size * 3 // 2).points_mm
     rank = 2 if grid.is_flat else 3
@@ -89,25 +88,15 @@ def by_direction(part: Grid, full: Grid, step_mm: float, size: int) -> tuple[Pro
 def _edge_tensors(image: Grid, step_mm: float) -> tuple[Grid, Singles]:
     """Structure tensors with no trace, half their background removed, at even contrast."""
     grids = [
-        entry.resampled(step_mm / 2, T["blur"] * step_mm)
+        entry.resampled(step_mm / 2, 0.42 * step_mm)
         for entry in structure_tensor(image, step_mm / 2)
     ]
-    entries = np.array(
-        [grid.values - T["hp"] * grid.local_mean(_SURROUND * step_mm) for grid in grids]
-    )
+    entries = np.array([grid.values - 0.5 * grid.local_mean(_SURROUND * step_mm) for grid in grids])
     diagonal = [n for n, (row, col) in enumerate(ENTRIES[: len(grids)]) if row == col]
     entries[diagonal] -= entries[diagonal].mean(axis=0)
     power = sum(entry**2 * (1 if n in diagonal else 2) for n, entry in enumerate(entries))
-    entries /= _spread(grids[0], np.asarray(power), step_mm, T["floor"])
+    entries /= grids[0].holding(np.asarray(power)).local_rms(_SURROUND * step_mm, 0.3)
     return grids[0], entries
-
-
-def _spread(grid: Grid, power: Singles, step_mm: float, floor: float) -> Singles:
-    """The local RMS, raised by a share of the typical one so that blank regions stay blank."""
-    local = grid.holding(power).local_mean(_SURROUND * step_mm)
-    positive = np.sqrt(local[local > 0])
-    typical = positive.mean() ** 2 if len(positive) else 1.0
-    return np.asarray(np.sqrt(local + np.float32(floor * typical)))
 
 
 def _quantised(values: Singles) -> Levels:

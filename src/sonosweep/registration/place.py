@@ -5,19 +5,23 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
 from sonosweep.core.geometry import invert
 from sonosweep.core.image import Image
 from sonosweep.registration.grids import Grid
-from sonosweep.registration.inputs import as_grid, as_volume, common_plane, looks_unscanned
-from sonosweep.registration.location import Generation, Location, Rival, Verdict
+from sonosweep.registration.inputs import (
+    MIN_SIDE,
+    as_grid,
+    as_volume,
+    common_plane,
+    looks_unscanned,
+)
+from sonosweep.registration.location import Generation, Location, Rival
 from sonosweep.registration.random_search import RandomSearch, random_search
 from sonosweep.registration.scene import Scene
-from sonosweep.registration.search import assess, polish, search
+from sonosweep.registration.search import Outcome, search
 from sonosweep.registration.similarity import Fits
-from sonosweep.registration.verdict import judge
 
 Modality = Literal["auto", "same", "different"]
 Zeros = Literal["auto", "unscanned", "black"]
@@ -25,6 +29,32 @@ Zeros = Literal["auto", "unscanned", "black"]
 MAX_RIVALS = 5
 _MEASURES = {"auto": (True, False), "same": (True,), "different": (False,)}
 _PLANE = np.ix_((0, 1, 3), (0, 1, 3))
+
+_AMBIGUOUS = Finding(
+    "ambiguous",
+    "The part fits nearly as well in more than one place.",
+    "Use a larger part, mask the full image, or give --max-shift and --max-angle.",
+)
+_NOT_FOUND = Finding(
+    "not_found",
+    "No place fits clearly better than the others.",
+    "Check both pixel sizes, and that the full image shows the part.",
+)
+_MIRRORED = Finding(
+    "mirrored",
+    "The part's mirror image fits better than the part does.",
+    "Check whether one image was flipped, or has left and right swapped in its header.",
+)
+_TOO_LARGE = Finding(
+    "part_too_large",
+    "The part is larger than the region searched.",
+    "Name the part first, and check both pixel sizes and the bounds.",
+)
+_MISSED = Finding(
+    "missed",
+    "The random search missed the best place, which is given as the first rival.",
+    "Give it more starts or tighter bounds, or use the default method.",
+)
 
 
 def find_place(
@@ -57,17 +87,29 @@ def find_place(
         math.pi if max_angle_deg is None else math.radians(min(max_angle_deg, 180)),
     )
 
-    fits, same = search(scene, _MEASURES[modality])
-    verdict = judge(fits, same)
-    history: tuple[Generation, ...] = ()
+    if scene.shape.sides_mm[1] < (MIN_SIDE - 1) * full_grid.voxel_mm:
+        raise InputError(
+            f"The part is {scene.shape.sides_mm[1]:.3g} mm wide, which is under {MIN_SIDE} "
+            "pixels of the full image.",
+            hint="Check both pixel sizes, or use a larger part.",
+        )
+
+    outcome = search(scene, _MEASURES[modality])
+    fits, refiner, verdict, _ = outcome
     if not len(fits.poses):
-        fits = assess(scene, invert(scene.centred_from_part)[None], same)
+        fits = refiner.assess(invert(scene.centred_from_part)[None])
     elif verdict != "not_found":
-        fits.poses[0] = polish(scene, fits.poses[0], fits.scores[0], same)
-    findings = _findings(scene, fits, verdict)
+        fits.poses[0] = refiner.polish(fits.poses[0], fits.scores[0])
+    findings = _findings(scene, outcome)
+    history: tuple[Generation, ...] = ()
     if random is not None:
-        pose, history = random_search(scene, random, same)
-        fits, verdict, findings = _checked(scene, pose, fits, same, verdict, findings)
+        pose, history = random_search(scene, random, refiner.same)
+        near = scene.shape.distances_mm(fits.poses, pose) < max(
+            2 * scene.voxel_mm, scene.step_mm / 4
+        )
+        if verdict != "not_found" and not near[: 1 if verdict == "found" else None].any():
+            verdict, findings = "not_found", (_MISSED,)
+        fits = Fits.joined([refiner.assess(pose[None]), fits.take(np.flatnonzero(~near))])
 
     poses = scene.bounds.clamp(fits.poses[: MAX_RIVALS + 1])
     matrices = invert(from_full) @ poses @ scene.centred_from_part @ from_part
@@ -91,7 +133,7 @@ def find_place(
         verdict=verdict,
         score=places[0].score,
         overlap=places[0].overlap,
-        modality="same" if same else "different",
+        modality="same" if refiner.same else "different",
         rivals=tuple(places[1:]),
         findings=findings,
         history=history,
@@ -113,10 +155,9 @@ def _grids(
     part: Image, full: Image, mask: Image | None, full_mask: Image | None, zeros: Zeros
 ) -> tuple[Grid, Grid]:
     in_part = in_full = zeros == "unscanned"
-    if zeros == "auto" and looks_unscanned(part):
-        # A full image's black surround is evidence, unless the part shows that zero means unscanned.
-        in_part = mask is None
-        in_full = full_mask is None and looks_unscanned(full)
+    if zeros == "auto" and mask is None and looks_unscanned(part):
+        # The full image's black surround is evidence, unless the part's is unscanned too.
+        in_part, in_full = True, full_mask is None and looks_unscanned(full)
     part_grid = as_grid(part, mask, "the part", zero_is_unknown=in_part)
     full_grid = as_grid(full, full_mask, "the full image", zero_is_unknown=in_full)
     if full_grid.is_flat and not part_grid.is_flat:
@@ -127,38 +168,14 @@ def _grids(
     return part_grid, full_grid
 
 
-def _findings(scene: Scene, fits: Fits, verdict: Verdict) -> tuple[Finding, ...]:
-    if verdict == "ambiguous":
-        message = "The part fits about equally well in more than one place."
-        advice = "Use a larger part, mask the full image, or bound the search with --max-shift and --max-angle."
-        return (Finding("ambiguous", message, advice),)
-    if verdict == "found":
-        if fits.overlaps[0] > 0.9:
-            return ()
-        message = f"Only {fits.overlaps[0]:.0%} of the part lies on known values of the full image."
-        return (Finding("partial_overlap", message),)
-    if scene.shape.radius_mm > np.linalg.norm(np.ptp(scene.full.grid.corners_mm, axis=0)) / 12**0.5:
-        advice = "Name the part first, and check both pixel sizes and the bounds."
-        return (Finding("part_too_large", "The part is larger than the region searched.", advice),)
-    advice = "Check that both pixel sizes are right, that the part is not mirrored, and that the full image shows it."
-    return (Finding("not_found", "No place fits clearly better than chance.", advice),)
-
-
-def _checked(
-    scene: Scene,
-    pose: Floats,
-    fits: Fits,
-    same: bool,
-    verdict: Verdict,
-    findings: tuple[Finding, ...],
-) -> tuple[Fits, Verdict, tuple[Finding, ...]]:
-    """Put the random search's pose first. It inherits the verdict only at a place judged so."""
-    distances_mm = scene.shape.distances_mm(fits.poses, pose)
-    near = distances_mm < max(2 * scene.voxel_mm, scene.step_mm / 4)
-    if verdict == "not_found" or near[0] or (verdict == "ambiguous" and near.any()):
-        others = fits.take(np.flatnonzero(~near))
-    else:
-        message = f"The random search ended {distances_mm[0]:.3g} mm from the best place, which is the first rival."
-        advice = "Give it more starts or tighter bounds, or use the default method."
-        others, verdict, findings = fits, "not_found", (Finding("missed", message, advice),)
-    return Fits.joined([assess(scene, pose[None], same), others]), verdict, findings
+def _findings(scene: Scene, outcome: Outcome) -> tuple[Finding, ...]:
+    if outcome.verdict == "found":
+        overlap = outcome.fits.overlaps[0]
+        message = f"Only {overlap:.0%} of the part lies on known values of the full image."
+        return (Finding("partial_overlap", message),) if overlap < 0.9 else ()
+    if outcome.verdict == "ambiguous":
+        return (_AMBIGUOUS,)
+    if outcome.mirrored:
+        return (_MIRRORED,)
+    full_radius_mm = np.linalg.norm(scene.full.grid.size * scene.full.grid.spacing_mm) / 12**0.5
+    return (_TOO_LARGE if scene.shape.radius_mm > 1.2 * full_radius_mm else _NOT_FOUND,)

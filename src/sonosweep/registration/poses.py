@@ -49,6 +49,10 @@ class Bounds:
     shift_mm: float = math.inf
     angle_rad: float = math.pi
 
+    @property
+    def limit_anything(self) -> bool:
+        return self.shift_mm < math.inf or self.angle_rad < math.pi
+
     def poses(self, turns_rad: Floats, shifts_mm: Floats) -> Floats:
         """The poses that turn the part about its pivot by rotation vectors, then shift it."""
         poses = pose_from_twist(np.hstack([turns_rad, self.home_mm + shifts_mm]))
@@ -59,25 +63,26 @@ class Bounds:
         return np.asarray(poses[:, :3, :3] @ self.pivot_mm + poses[:, :3, 3] - self.home_mm)
 
     def allow(self, poses: Floats, slack_mm: float, radius_mm: float) -> Bools:
-        """Which poses are within the bounds, or would be if a part of that radius moved a little."""
+        """Which poses are within the bounds, or would be if the part moved by the slack."""
         slack_rad = slack_mm / radius_mm
-        least_trace = 1 + 2 * math.cos(min(self.angle_rad + slack_rad, math.pi)) - 1e-9
-        reach_mm = self.shift_mm + slack_mm + slack_rad * math.hypot(*self.pivot_mm)
-        near = np.square(self.shifts_mm(poses)).sum(axis=1) <= reach_mm**2
-        return np.asarray(near & (np.einsum("nii->n", poses[:, :3, :3]) >= least_trace))
+        angle_rad = self.angle_rad + slack_rad
+        least_trace = 1 + 2 * math.cos(angle_rad) - 1e-9 if angle_rad < math.pi else -math.inf
+        allowed: Bools = np.einsum("nii->n", poses[:, :3, :3]) >= least_trace
+        if self.shift_mm < math.inf:
+            reach_mm = self.shift_mm + slack_mm + slack_rad * math.hypot(*self.pivot_mm)
+            allowed &= np.square(self.shifts_mm(poses)).sum(axis=1) <= reach_mm**2
+        return allowed
 
     def clamp(self, poses: Floats) -> Floats:
         """The nearest poses within the bounds."""
         if self.allow(poses, 0.0, 1.0).all():
             return poses
-        turns = twist_from_pose(poses)[:, :3]
-        turned = pose_from_twist(np.hstack([shortened(turns, self.angle_rad), poses[:, :3, 3]]))
-        return self.poses(
-            shortened(turns, self.angle_rad), shortened(self.shifts_mm(turned), self.shift_mm)
-        )
+        turns = _shortened(twist_from_pose(poses)[:, :3], self.angle_rad)
+        turned = pose_from_twist(np.hstack([turns, poses[:, :3, 3]]))
+        return self.poses(turns, _shortened(self.shifts_mm(turned), self.shift_mm))
 
 
-def shortened(vectors: Floats, limit: float) -> Floats:
+def _shortened(vectors: Floats, limit: float) -> Floats:
     """Each row, scaled down to length `limit` if it is longer."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.asarray(vectors * np.minimum(1, limit / np.maximum(lengths, 1e-12)))

@@ -17,7 +17,8 @@ from sonosweep.registration.similarity import values_at
 
 MAX_POINTS = 1_000_000
 _SAMPLES = 3000
-_SCALE = 1 / 8  # of the scene's step
+# Shares of the scene's step. The starts lie far apart, so they are ranked on blurred images.
+_START_SCALE, _SCALE = 3 / 4, 1 / 8
 _BATCH = 500  # poses sampled at a time
 _RELATIVE_DELTA = 1e-4
 
@@ -72,7 +73,8 @@ def random_search(
 ) -> tuple[Floats, tuple[Generation, ...]]:
     """Return the best pose, and the starts followed by the list after each round."""
     rng = np.random.default_rng(settings.seed)
-    similarity = objective(scene, settings.similarity or ("correlation" if same_modality else "mi"))
+    measure = settings.similarity or ("correlation" if same_modality else "mi")
+    rough, similarity = (objective(scene, measure, scale) for scale in (_START_SCALE, _SCALE))
     deviations = np.repeat([math.radians(settings.sd_deg), settings.sd_px * scene.voxel_mm], 3)
     deviations *= [0, 0, 1, 1, 1, 0] if scene.full.grid.is_flat else 1
 
@@ -81,12 +83,13 @@ def random_search(
         return twists[order], values[order]
 
     starts = uniform_poses(scene, settings.starts, rng)
-    twists, values = ranked(twist_from_pose(starts), similarity(starts))
+    twists, values = ranked(twist_from_pose(starts), rough(starts))
     history, valid = [(twists, values)], values[np.isfinite(values)]
     gap = float(valid[0] - np.median(valid)) if len(valid) else math.inf
     delta = settings.delta or _RELATIVE_DELTA * gap
-    twists, values = twists[: settings.kept], values[: settings.kept]
-    while len(history) <= settings.max_rounds and not values[-1] > values[0] - delta:
+    twists = twists[: settings.kept]
+    twists, values = ranked(twists, similarity(pose_from_twist(twists)))
+    for _ in range(settings.max_rounds):
         drawn = scene.bounds.clamp(pose_from_twist(rng.normal(twists, deviations)))
         twists, values = ranked(
             np.vstack([twists, twist_from_pose(drawn)]), np.append(values, similarity(drawn))
@@ -94,6 +97,8 @@ def random_search(
         twists, values = twists[: settings.kept], values[: settings.kept]
         history.append((twists, values))
         deviations *= math.sqrt(settings.contraction)
+        if values[-1] > values[0] - delta:
+            break
     centroid_mm = -scene.centred_from_part[:3, 3]
     return pose_from_twist(twists[0]), tuple(
         Generation(shifts_mm=t[:, 3:] - centroid_mm, turns_deg=np.degrees(t[:, :3]), similarities=v)
@@ -101,13 +106,13 @@ def random_search(
     )
 
 
-def objective(scene: Scene, similarity: str | Measure) -> Callable[[Floats], Floats]:
+def objective(scene: Scene, similarity: str | Measure, scale: float) -> Callable[[Floats], Floats]:
     """The similarity of each of (poses, 4, 4); minus infinity where too little overlaps."""
-    scale_mm = scene.scale_mm(_SCALE)
+    scale_mm = scene.scale_mm(scale)
     if similarity == "lc2":
 
         def lc2(poses: Floats) -> Floats:
-            fits = scene.refine(poses, scene.scale_mm(2 * _SCALE), _SAMPLES, 0, same=False)
+            fits = scene.refine(poses, scene.scale_mm(max(scale, 1 / 4)), _SAMPLES, 0, same=False)
             return np.where(fits.overlaps >= MIN_OVERLAP, fits.scores, -np.inf)
 
         return lc2
@@ -133,21 +138,25 @@ def objective(scene: Scene, similarity: str | Measure) -> Callable[[Floats], Flo
 def uniform_poses(scene: Scene, count: int, rng: np.random.Generator) -> Floats:
     """Poses spread evenly within the bounds; with no bound on the shift, over the full image."""
     full, bounds = scene.full.grid, scene.bounds
+    # Steps of irrational length from a random origin are uniform, and leave no gaps by chance.
+    root = 1.2207440846 if full.is_flat else 1.1127756843  # of x**(n + 1) = x + 1, in n dimensions
+    cube = (rng.uniform(size=6) + np.outer(np.arange(count), root ** -np.arange(1.0, 7))) % 1
     if full.is_flat:
-        turns = np.outer(rng.uniform(-bounds.angle_rad, bounds.angle_rad, count), [0, 0, 1])
+        turns = np.outer((2 * cube[:, 2] - 1) * bounds.angle_rad, [0, 0, 1])
+        cube[:, 2] = 0.5
     else:  # among all rotations, the share that turn by less than a is (a - sin a) / pi
         angles = np.linspace(0, bounds.angle_rad, 200)
         shares = angles - np.sin(angles)
-        drawn = np.interp(rng.uniform(0, shares[-1], count), shares, angles)
-        turns = _directions(count, 3, rng) * drawn[:, None]
+        turns = _directions(cube[:, 4:]) * np.interp(cube[:, 3:4] * shares[-1], shares, angles)
     if math.isinf(bounds.shift_mm):
-        places = move(full.world_from_index, rng.uniform(0, full.size - 1, (count, 3)))
+        places = move(full.world_from_index, cube[:, :3] * (full.size - 1))
         return pose_from_twist(np.hstack([turns, places]))
-    rank = 2 if full.is_flat else 3
-    lengths = bounds.shift_mm * rng.uniform(size=(count, 1)) ** (1 / rank)
-    return bounds.poses(turns, _directions(count, rank, rng) * lengths)
+    lengths = bounds.shift_mm * cube[:, :1] ** (1 / 2 if full.is_flat else 1 / 3)
+    return bounds.poses(turns, _directions(cube[:, 1:3]) * lengths)
 
 
-def _directions(count: int, rank: int, rng: np.random.Generator) -> Floats:
-    vectors = rng.normal(size=(count, 3)) * (np.arange(3) < rank)
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+def _directions(square: Floats) -> Floats:
+    """Points of the unit square, mapped evenly onto the sphere."""
+    around, height = 2 * np.pi * square[:, 0], 2 * square[:, 1] - 1
+    across = np.sqrt(1 - height**2)
+    return np.column_stack([across * np.cos(around), across * np.sin(around), height])

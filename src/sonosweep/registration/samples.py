@@ -52,7 +52,7 @@ class Samples:
         centred = self.values - np.repeat(np.add.reduceat(self.values, firsts) / counts, counts)
         variances = np.add.reduceat(centred**2, firsts) / counts
         typical = np.sort(variances)[len(counts) // 2] + 0.01 * variances.mean() + 1e-30
-        return (centred / np.repeat(np.sqrt(variances + typical), counts)).astype(np.float32)
+        return np.asarray(centred / np.repeat(np.sqrt(variances + typical), counts), np.float32)
 
 
 @kernel

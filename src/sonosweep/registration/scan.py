@@ -19,49 +19,49 @@ from sonosweep.registration.poses import Bounds
 
 _RUN = 2048  # shifts summed at a time
 _VECTOR = 64  # runs are whole multiples of this, which the widest vector loop takes at once
-_THREAD_WORK = 2e9  # products in one job
+_THREAD_WORK = 2_000_000_000  # products in one job
 _MIN_SUPPORT = 0.25  # of the best-textured place; emptier places are not tried
 _PLACE_BITS, _TURN_BITS = 31, 17  # a peak is one integer: score, rotation, place
 
 
-def scan(
-    probe: Probe, pattern: Pattern, turns: Floats, bounds: Bounds, radius_mm: float, count: int
-) -> Floats:
-    """The `count` poses at which the probe best matches the pattern, best first."""
-    points, full = probe.points_mm, pattern.grid
-    if not len(points):
-        return np.empty((0, 4, 4))
-    field = _Field.of(pattern, np.linalg.norm(points, axis=1).max(), radius_mm, bounds)
-    index_from_part = np.ascontiguousarray(full.index_from_world[:3, :3] @ turns)
-    axes_from_part = np.ascontiguousarray(pattern.axes @ turns)
-    work = len(turns) * len(points) * np.diff(field.runs).sum()
-    jobs = min(math.ceil(work / _THREAD_WORK), len(turns))
+class Scanner:
+    """A probe and a pattern, laid out for scanning. `radius_mm` is the part's RMS radius."""
 
-    def best_of(job: int) -> Ints:
-        heap = np.zeros(count, np.int64)
+    def __init__(self, probe: Probe, pattern: Pattern, bounds: Bounds, radius_mm: float) -> None:
+        reach_mm = np.linalg.norm(probe.points_mm, axis=1).max(initial=0)
+        self._probe, self._axes, self._grid = probe, pattern.axes, pattern.grid
+        self._field = _Field.of(pattern, reach_mm, radius_mm, bounds)
+
+    def best(self, turns: Floats, count: int) -> tuple[Floats, Ints]:
+        """The best `count` poses with any of (turns, 3, 3), and their scores, best first."""
+        field = self._field
         layout = (field.phases.ravel(), field.phases.shape[1:], field.scales, field.runs)
-        _scan(*layout, *probe, index_from_part, axes_from_part, job, max(jobs, 1), heap)
-        return heap
+        turned = self._grid.index_from_world[:3, :3] @ turns, self._axes @ turns
+        work = len(turns) * len(self._probe.points_mm) * int(np.diff(field.runs).sum())
+        jobs = min(work // _THREAD_WORK + 1, len(turns))
 
-    heaps = spread(best_of, range(jobs), "Searching") if jobs > 1 else [best_of(0)]
-    peaks = np.sort(np.concatenate(heaps))[: -count - 1 : -1]
-    peaks = peaks[peaks > 0]
-    nodes = np.unravel_index(peaks % 2**_PLACE_BITS, field.phases.shape[2:])
-    poses = np.zeros((len(peaks), 4, 4))
-    poses[:, :3, :3], poses[:, 3, 3] = turns[(peaks >> _PLACE_BITS) % 2**_TURN_BITS], 1
-    poses[:, :3, 3] = move(
-        full.world_from_index, 2 * (np.column_stack(nodes) - field.first)[:, ::-1]
-    )
-    return poses
+        def best_of(job: int) -> Ints:
+            heap = np.zeros(count, np.int64)
+            _scan(*layout, *self._probe, *turned, job, jobs, heap)
+            return heap
+
+        heaps = spread(best_of, range(jobs), "Searching") if jobs > 1 else [best_of(0)]
+        peaks = np.sort(np.concatenate(heaps))[: -count - 1 : -1]
+        peaks = peaks[peaks > 0]
+        nodes = np.column_stack(np.unravel_index(peaks % 2**_PLACE_BITS, field.phases.shape[2:]))
+        poses = np.zeros((len(peaks), 4, 4))
+        poses[:, :3, :3], poses[:, 3, 3] = turns[(peaks >> _PLACE_BITS) % 2**_TURN_BITS], 1
+        poses[:, :3, 3] = move(self._grid.world_from_index, 2 * (nodes - field.first)[:, ::-1])
+        return poses, peaks >> (_PLACE_BITS + _TURN_BITS)
 
 
 @dataclass(frozen=True, eq=False)
 class _Field:
     """The full image's pattern, padded with zeros, and the places to try.
 
-    `phases` is (channels, 4 or 8, planes, rows, cols), with the image starting at `first`. Rows and planes
-    share their padding with the next. `scales` evens out the scores of the places and is 0 at
-    those not tried. `runs` has the first and the last place, plus one, of stretches to be summed.
+    `phases` is (channels, 4 or 8, planes, rows, cols), with the image starting at `first`. Rows
+    and planes share their padding with the next. `scales` evens out the scores of the places and
+    is 0 at those not tried. `runs` has the start and the end of each stretch to be summed.
     """
 
     phases: Levels
@@ -81,7 +81,8 @@ class _Field:
         phases = np.zeros((len(pattern.axes), 4 if flat else 8, *shape), np.int8)
         for phase in range(phases.shape[1]):
             nodes = pattern.levels[:, phase // 4 :: 2, phase // 2 % 2 :: 2, phase % 2 :: 2]
-            phases[:, phase, *map(slice, first, first + nodes.shape[1:])] = nodes
+            z, y, x = map(slice, first, first + nodes.shape[1:])
+            phases[:, phase, z, y, x] = nodes
 
         # A place that sticks out, or lies partly on blank, sums fewer terms than the others.
         inside = tuple(map(slice, first, first + size))

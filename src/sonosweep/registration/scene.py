@@ -74,14 +74,9 @@ class Scene:
         if not len(poses):
             return Fits(poses, np.empty(0), np.empty(0), np.empty((0, 6, 6)))
         key, source = (scale_mm, same), self.full.nearest(scale_mm)
-        corners, margin_mm = self.part.grid.corners_mm, 6 * scale_mm
-        sides = np.minimum(
-            (np.ptp(corners, axis=0) * 1.3 + 2 * margin_mm) / source.spacing_mm, source.size
-        )
-        if (
-            key not in self._similarities
-            and len(poses) * (sides.prod() + _CUT_NODES) < source.values.size
-        ):
+        margin_mm = 6 * scale_mm
+        if key not in self._similarities and self._cuts_are_cheaper(source, len(poses), margin_mm):
+            corners = self.part.grid.corners_mm
             cuts = [
                 source.around(move(pose, corners), margin_mm).coarsened(scale_mm) for pose in poses
             ]
@@ -100,3 +95,11 @@ class Scene:
         return Fits.joined(
             [similarity.refine(chosen, starts, rounds) for similarity, starts in jobs]
         )
+
+    def _cuts_are_cheaper(self, source: Grid, count: int, margin_mm: float) -> bool:
+        """Whether preparing a box round each of `count` poses beats preparing the whole image."""
+        if count * _CUT_NODES > source.values.size:
+            return False
+        side_mm = 1.3 * np.ptp(self.part.grid.corners_mm, axis=0).max() + 2 * margin_mm
+        nodes = np.minimum(side_mm / source.spacing_mm, source.size).prod()
+        return bool(count * (nodes + _CUT_NODES) < source.values.size)

@@ -19,10 +19,7 @@ from sonosweep.registration.samples import Samples
 
 _THREAD_WORK = 400_000  # interpolations in one job; fewer do not repay a thread
 _FLAT = 0.1  # contrast under this share of the typical step between nodes explains nothing
-# Unrelated blocks share slopes by chance, and a gain of either sign would fit them. So across
-# modalities only detail finer than this many nodes is compared.
-_DETAIL = 1.5
-_BLOCK_SAMPLES = [64, 100]
+_BLOCK_SAMPLES = (64, 100)  # for one channel and for two
 _MIN_BLOCK = 8  # known samples
 _SETTLED = 0.02  # of a node's spacing: a smaller move ends the climb
 
@@ -41,6 +38,8 @@ class Fits(NamedTuple):
 
     @classmethod
     def joined(cls, groups: Sequence["Fits"]) -> "Fits":
+        if len(groups) == 1:
+            return groups[0]
         return cls(*map(np.concatenate, zip(*groups, strict=True)))
 
     def take(self, chosen: Ints) -> "Fits":
@@ -63,15 +62,16 @@ class LocalSimilarity:
         """
         if same_modality:
             return cls(full, step_mm, full.values.reshape(1, -1))
-        edges = full.holding(gradient_magnitude(full) * np.float32(step_mm))
-        details = [grid.detail(_DETAIL * step_mm).values.ravel() for grid in (full, edges)]
-        return cls(full, step_mm, np.stack(details))
+        values, edges = (
+            _evened(grid, step_mm) for grid in (full, full.holding(gradient_magnitude(full)))
+        )
+        return cls(values, step_mm, np.stack([values.values.ravel(), edges.values.ravel()]))
 
     def sample(self, part: Grid, limit: int) -> Samples:
         """About `limit` samples of a part coarsened to the same scale, in blocks that suit them."""
         if len(self.channels) > 1:
-            part = part.detail(_DETAIL * self.step_mm)
-        return Samples.of(part, limit, _BLOCK_SAMPLES[len(self.channels) > 1])
+            part = _evened(part, self.step_mm)
+        return Samples.of(part, limit, _BLOCK_SAMPLES[len(self.channels) - 1])
 
     def score(self, samples: Samples, poses: Floats) -> Fits:
         """Judge each of (poses, 4, 4), which may be any affine maps from samples to the world."""
@@ -114,6 +114,15 @@ def values_at(grid: Grid, points_mm: Floats, poses: Floats) -> Singles:
         _interpolate(channel, grid.values.shape, index_from_part, points, read)
         row[:] = read[0, :, 0]
     return result
+
+
+def _evened(grid: Grid, step_mm: float) -> Grid:
+    """What is compared across modalities: fine detail only, at even contrast.
+
+    Unrelated blocks share slopes by chance, and a gain of either sign would fit those. And faint
+    tissue beside bone says more about the place than the bone does.
+    """
+    return grid.evened(1.25 * step_mm, 2 * step_mm, 0.15)
 
 
 _Shape = tuple[int, ...]

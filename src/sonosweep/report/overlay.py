@@ -12,6 +12,7 @@ from sonosweep.core.geometry import move
 from sonosweep.core.image import Image
 from sonosweep.registration.inputs import as_volume
 from sonosweep.registration.location import Location
+from sonosweep.report.figures import png_bytes
 
 _PIXELS = 400  # along the longer side of a panel
 _SQUARES = 8
@@ -36,7 +37,7 @@ def draw_overlay(part: Image, full: Image, location: Location, path: Path) -> No
     """
     part, full = as_volume(part), as_volume(full)
     rivals = location.rivals if location.verdict == "ambiguous" else ()
-    poses = [_in_space(place.matrix) for place in (location, *rivals)]
+    poses = [_in_space(location.matrix), *(_in_space(rival.matrix) for rival in rivals)]
     low, high = _box(part)
     planes = [(u, v) for u, v in ((0, 1), (0, 2), (1, 2)) if low[u] < high[u] and low[v] < high[v]]
     figure = Figure(figsize=(14, 3.6 * len(planes) + 0.6), layout="constrained")
@@ -73,7 +74,7 @@ def draw_overlay(part: Image, full: Image, location: Location, path: Path) -> No
         axes.set_title(title)
     runner_up = f", next best {location.rivals[0].score:.2f}" if location.rivals else ""
     figure.suptitle(f"{_HEADLINES[location.verdict]} (score {location.score:.2f}{runner_up})")
-    figure.savefig(path, dpi=100)
+    path.write_bytes(png_bytes(figure))
 
 
 def _in_space(matrix: Floats) -> Floats:

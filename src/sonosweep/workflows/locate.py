@@ -1,6 +1,7 @@
 """Locating a part in a full image, from paths or values, and saving what was found."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -56,26 +57,27 @@ def locate(
         raise InputError(f"method must be global, random or a RandomSearch; got {method!r}.")
     random = RandomSearch() if method == "random" else method
 
-    def run() -> tuple[Image, Image, Location]:
+    with (
+        nullcontext()
+        if output is None
+        else whole_outputs(Path(output), OUTPUTS, overwrite) as scratch
+    ):
         images = _sized(read_image(part), spacing_mm), _sized(read_image(full), full_spacing_mm)
         bare = is_picture(part) and spacing_mm is None, is_picture(full) and full_spacing_mm is None
         _require_same_units(images, bare)
-        return *images, find_place(
+        masks = [None if source is None else read_image(source) for source in (mask, full_mask)]
+        location = find_place(
             *images,
-            mask=None if mask is None else read_image(mask),
-            full_mask=None if full_mask is None else read_image(full_mask),
+            mask=masks[0],
+            full_mask=masks[1],
             modality=modality,
             zeros=zeros,
             max_shift_mm=max_shift_mm,
             max_angle_deg=max_angle_deg,
             random=random if isinstance(random, RandomSearch) else None,
         )
-
-    if output is None:
-        return run()[2]
-    with whole_outputs(Path(output), OUTPUTS, overwrite) as scratch:
-        part_image, full_image, location = run()
-        _save(part_image, full_image, location, scratch)
+        if scratch is not None:
+            _save(_masked(images[0], masks[0]), _masked(images[1], masks[1]), location, scratch)
     return location
 
 
@@ -92,7 +94,7 @@ def resample(part: ImageSource, full: ImageSource, matrix: ArrayLike) -> Image:
     if size == 4:
         moving, grid = as_volume(moving, fixed.spacing_mm.max()), as_volume(fixed)
     blank = to_sitk(Image(np.zeros(grid.array.shape, np.uint8), grid.world_from_index))
-    transform = to_sitk_transform(np.linalg.inv(full_from_part))
+    transform = to_sitk_transform(full_from_part)
     laid = read_image(sitk.Resample(to_sitk(moving), blank, transform, sitk.sitkLinear))
     return Image(laid.array.reshape(fixed.array.shape), fixed.world_from_index)
 
@@ -123,6 +125,15 @@ def _save(part: Image, full: Image, location: Location, folder: Path) -> None:
     if location.verdict == "found":
         write_transform(location.matrix, folder / "transform.tfm")
         write_image(resample(part, full, location.matrix), folder / "resampled.nrrd")
+
+
+def _masked(image: Image, mask: Image | None) -> Image:
+    """What a mask leaves out, such as burned-in text, appears in no output."""
+    if mask is None:
+        return image
+    return Image(
+        np.where(mask.array.reshape(image.array.shape) > 0, image.array, 0), image.world_from_index
+    )
 
 
 def _sized(image: Image, spacing_mm: ArrayLike | None) -> Image:
