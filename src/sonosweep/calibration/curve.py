@@ -98,7 +98,7 @@ def scatter(expected: Floats) -> Floats:
 
 def reliance(correlation: Floats) -> Floats:
     """How much a patch counts, from 0 to 1, given its expected correlation."""
-    return np.asarray(np.clip((correlation - FAINT) / (CLEAR - FAINT), 0.003, 1))
+    return np.asarray(np.clip((correlation - FAINT) / (CLEAR - FAINT), 0.03, 1))
 
 
 def fit_curve(distances_mm: Floats, correlations: Singles, depths_mm: Floats) -> Curve:

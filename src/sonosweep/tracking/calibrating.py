@@ -54,17 +54,15 @@ def calibrate_scans(
         )
     grain_mm = np.mean([scan.footage.grain_mm() for scan in scans], axis=0)
     examples, delays = _examples(scans, grain_mm, None)
-    choices = [(grain_mm, True)]
-    if all(each.poses is not None and not each.exact for each in examples):
-        choices = [(band * grain_mm, local) for band in _BANDS for local in (True, False)]
+    by_hand = all(each.poses is not None and not each.exact for each in examples)
+    bands = _BANDS if by_hand else _BANDS[:1]
 
     best: tuple[SpeckleModel, HeldOut | None, list[Example]] | None = None
-    for (x, y), local in counted(choices, "Calibrating", len(choices)):
-        if local and best:
-            examples = _examples(scans, np.array([x, y]), delays)[0]
-        learn = partial(
-            learn_model, grain_mm=(float(x), float(y)), apex_mm=first.region.apex_mm, local=local
-        )
+    for band in counted(bands, "Calibrating", len(bands)):
+        x, y = (band * grain_mm).tolist()
+        if best:
+            examples = _examples(scans, band * grain_mm, delays)[0]
+        learn = partial(learn_model, grain_mm=(x, y), apex_mm=first.region.apex_mm)
         model, held_out = tried_model(examples, learn)
         if best is None or _drift(held_out) < _CLEARLY_BETTER * _drift(best[1]):
             best = model, held_out, examples
@@ -80,15 +78,12 @@ def calibrate_scans(
         scale_sd = max(
             share / np.sqrt(len(scans)), held_out.length_error_percent / 100 if held_out else 0
         )
-        model = replace(
-            model, trust=replace(length_trust(model), shift_bias=(0, 0, float(scale_sd)))
-        )
+        model = replace(model, trust=length_trust(model, float(scale_sd)))
         findings.append(level_finding(model, "the calibration's scan"))
     elif held_out is None:
-        x, y, z = model.trust.shift_bias
-        model = replace(
-            model, trust=replace(model.trust, shift_bias=(x, y, max(z, _UNTRIED_SCALE_SD)))
-        )
+        bias = model.trust.bias
+        trust = replace(model.trust, bias=(*bias[:5], max(bias[5], _UNTRIED_SCALE_SD)))
+        model = replace(model, trust=trust)
         findings.append(
             Finding(
                 "untried_calibration",

@@ -9,15 +9,9 @@ from sonosweep.calibration.model import SpeckleModel
 from sonosweep.core.arrays import Bools, Floats, Ints, Singles
 from sonosweep.core.kernels import kernel
 from sonosweep.speckle.measurements import MEASURABLE, Measurements
-from sonosweep.tracking.direction import first_positions_mm
+from sonosweep.tracking.direction import find_course
 from sonosweep.tracking.graph import Graph
-from sonosweep.tracking.tissue import (
-    COEFFICIENT_SD,
-    NOISE_TERMS,
-    TERMS,
-    tissue_effects,
-    tissue_terms,
-)
+from sonosweep.tracking.tissue import COEFFICIENT_SD, NOISE_TERMS, TERMS, Tissue
 
 _ROUNDS = 6
 _TISSUE_ROUNDS = (1, 3)
@@ -32,7 +26,8 @@ class Fusion:
 
     `misfit` and `weight`, (nodes, patches), give how much farther each patch seems to have moved
     than its frame, as `misfit / weight`. `correction` is the mean relative change of distance that
-    the tissue's traits made. `scatter` is the typical residual of one patch.
+    the tissue's traits made. `unlike_sd` is the doubt in scale that comes of a sweep unlike the
+    calibration. `doubtful` is 1 for the steps that may truly point the other way.
     """
 
     steps: Floats
@@ -40,7 +35,8 @@ class Fusion:
     misfit: Floats
     weight: Floats
     correction: float
-    scatter: float
+    unlike_sd: float
+    doubtful: Floats
 
 
 def levers(sensed_mm: Floats, pivot_mm: Floats) -> Floats:
@@ -63,7 +59,8 @@ def fuse(measured: Measurements, model: SpeckleModel) -> Fusion:
 
     positions = np.zeros((len(measured), 3))
     typical_mm = curve.distance_mm(measured.typical, np.median(depths_mm))
-    positions[:, 0] = first_positions_mm(measured, typical_mm, near_mm)
+    course = find_course(measured, typical_mm, near_mm)
+    positions[:, 0] = course.positions_mm
     step_mm = max(float(np.median(abs(np.diff(positions[:, 0])))), near_mm / 2)
     radius_mm = float(np.sqrt(measured.centres_mm.var(axis=0).sum()))
     # A pair that spans a break would tie its two sides together at a distance that it cannot know.
@@ -76,16 +73,14 @@ def fuse(measured: Measurements, model: SpeckleModel) -> Fusion:
 
     speeds_mm = abs(positions[pairs[:, 1], 0] - positions[pairs[:, 0], 0]) / np.diff(pairs)[:, 0]
     steady = speeds_mm > 0.5 * np.average(speeds_mm, weights=speeds_mm + 1e-9)
-    terms = np.zeros((*measured.traits.shape[:2], TERMS), np.float32)
-    if (calibrated := model.traits_at(depths_mm)) is not None:
-        terms = tissue_terms(measured.traits, calibrated)
+    tissue = Tissue.of(measured.traits, model.traits_at(depths_mm))
     coefficients, unit = np.zeros(len(COEFFICIENT_SD)), 0.15
     for round_ in range(_ROUNDS):
-        learning = calibrated is not None and round_ in _TISSUE_ROUNDS
-        noise, stretch = tissue_effects(terms, coefficients, curve.half_width_mm(depths_mm))
+        learning = model.local and round_ in _TISSUE_ROUNDS
+        noise, stretch = tissue.effects(coefficients, curve.half_width_mm(depths_mm))
         blocks, pulls, cross, inner, misfit, weight, spread = _normal_equations(
             correlations, pairs, positions, arms, table, table_mm[1], confidence,
-            noise, np.exp(stretch), terms, unit, steady & learning,
+            noise, np.exp(stretch), tissue.terms, unit, steady & learning,
         )  # fmt: skip
         solve = graph.solver(blocks)
         update = solve(graph.gather(pulls) + graph.prior_pull(positions))
@@ -113,7 +108,8 @@ def fuse(measured: Measurements, model: SpeckleModel) -> Fusion:
         misfit=misfit,
         weight=weight,
         correction=float(np.average(-stretch, weights=weight + 1e-12)),
-        scatter=unit,
+        unlike_sd=tissue.scale_sd,
+        doubtful=course.doubtful,
     )
 
 

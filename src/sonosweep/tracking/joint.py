@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from sonosweep.calibration.model import SpeckleModel, Trust
+from sonosweep.calibration.model import SpeckleModel
 from sonosweep.core.arrays import Floats
 from sonosweep.core.findings import Finding
 from sonosweep.speckle.measurements import Measurements
@@ -14,15 +14,17 @@ from sonosweep.tracking.fusion import Fusion, fuse, levers
 from sonosweep.tracking.path import Path
 from sonosweep.tracking.sliding import fuse_slides
 from sonosweep.tracking.steadying import SWAY_MM, SWAY_RAD, Axis, Steadied, steady
-from sonosweep.tracking.unevenness import find_unevenness
+from sonosweep.tracking.unevenness import find_unevenness, travel_blocks
 
 _CORRECTION_SD = 0.15  # the share of the tissue correction that may be wrong, in scale
 _CORRECTION_SLOPE_SD = 0.1  # and in its slope over depth
-_OBLIQUE = 0.3  # a deliberate slide, a millimetre of travel
+_FAN_CHANCE = 0.05
+_OBLIQUE, _OBLIQUE_CHANCE = 0.3, 0.7  # a steady slide, a millimetre of travel
 _FOCUS_SD = 0.1  # share of half the picture's depth
 _GAIN_SD = 0.25
 _WANDER_BLOCKS = 12
-_LARGE_CORRECTION = 0.2
+_UNLIKE_SD = 0.04
+_REVERSAL_SD = 1.0  # of the doubtful steps: twice their size, with a chance of a quarter
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,14 +41,17 @@ class Evidence:
 
     def findings(self) -> list[Finding]:
         """Doubts about how well the calibration suits this sweep."""
-        if abs(self.fusion.correction) < _LARGE_CORRECTION:
-            return []
-        message = (
-            "The speckle is unlike the calibration's, and distances were corrected by "
-            f"{np.expm1(self.fusion.correction):+.0%} for it."
-        )
-        advice = "Check that the scanner's settings are the same, or give the length too."
-        return [Finding("unlike_calibration", message, advice)]
+        fusion, findings = self.fusion, []
+        if max(fusion.unlike_sd, _CORRECTION_SD * abs(fusion.correction)) > _UNLIKE_SD:
+            message = "The speckle is unlike the calibration's, which makes the scale uncertain."
+            advice = "Check that the scanner's settings are the same, or give the length too."
+            findings.append(Finding("unlike_calibration", message, advice))
+        if fusion.doubtful.any():
+            first, last = self.measured.numbers[np.flatnonzero(fusion.doubtful)[[0, -1]] + 1]
+            message = f"The probe may have turned back near frame {first}; it was taken not to."
+            advice = "Sweep in one direction without stopping, or give the length too."
+            findings.append(Finding("possible_reversal", message, advice, (int(first), int(last))))
+        return findings
 
 
 def joint_path(
@@ -62,33 +67,32 @@ def joint_path(
     """
     measured, fusion, trust = evidence.measured, evidence.fusion, model.trust
     centres_mm, far_mm = measured.centres_mm, model.curve.range_mm()[1]
-    along_mm = speed_response(fusion.steps[:, 0] * measured.linked, trust)
+    along_mm = model.response.steps_mm(fusion.steps[:, 0] * measured.linked)
     travel_mm = abs(along_mm)
+    slides = model.response.slides(evidence.slides, along_mm, forward)
     # The fusion's z holds at its pivot and the slides at the centroid; all move to the pivot.
     x, y = fusion.pivot_mm - centres_mm.mean(axis=0)
-    slides_mm = evidence.slides[:, :2] + np.outer(evidence.slides[:, 2], [-y, x])
-    slides_mm += np.outer(along_mm, trust.skew) * (1 if forward in (None, trust.forward) else -1)
-    turns = np.column_stack([fusion.steps[:, 1:] * measured.linked[:, None], evidence.slides[:, 2]])
+    slides_mm = slides[:, :2] + np.outer(slides[:, 2], [-y, x])
+    turns = np.column_stack([fusion.steps[:, 1:] * measured.linked[:, None], slides[:, 2]])
 
     bias, wander = _errors(evidence, model)
     half_mm = np.sqrt(3) * centres_mm.std(axis=0)
+    hands = [(SWAY_RAD, 0.5 / half, _FAN_CHANCE) for half in half_mm[[1, 0, 1]]]
+    hands += [(SWAY_MM, _OBLIQUE, _OBLIQUE_CHANCE)] * 2
     axes = [
-        Axis(steps=steps, bias=bias[axis], wander=wander[axis], sway=sway, fan_rate=fan_rate)
-        for axis, (steps, sway, fan_rate) in enumerate(
-            zip(
-                [*turns.T, *slides_mm.T],
-                [SWAY_RAD] * 3 + [SWAY_MM] * 2,
-                [*(0.5 / half_mm[[1, 0, 1]]), _OBLIQUE, _OBLIQUE],
-                strict=True,
-            )
-        )
+        Axis(steps, bias[axis], wander[axis], *hands[axis])
+        for axis, steps in enumerate([*turns.T, *slides_mm.T])
     ]
     tilt, *others = steady(axes, travel_mm, 2 * far_mm)
     tilt = _within_reach(tilt, travel_mm, half_mm[1], model.beam.tilt_gain)
     tilt = replace(tilt, modes=np.vstack([tilt.modes, trust.hidden_tilt * along_mm]))
     # An error in the depth about which tilt is sensed turns tilt into travel.
     misplaced = _FOCUS_SD * half_mm[1] * (1 - model.beam.tilt_gain) * tilt.steps
-    along = _elevation(along_mm, bias[5], wander[5], misplaced)
+    along = _elevation(along_mm, bias[5], wander[5], far_mm, misplaced)
+
+    along = replace(
+        along, modes=np.vstack([along.modes, _REVERSAL_SD * fusion.doubtful * along_mm])
+    )
 
     steadied = [tilt, *others, along]
     path = Path(
@@ -112,14 +116,14 @@ def _errors(evidence: Evidence, model: SpeckleModel) -> tuple[Floats, Floats]:
     reach_mm = levers(model.beam.sensed_mm(centres_mm), fusion.pivot_mm)[:, 1:].std(axis=0)
     radius_mm = np.sqrt(centres_mm.var(axis=0).sum())
     down = np.hypot(uneven.bias[0], _CORRECTION_SLOPE_SD * fusion.correction)
-    scale = np.hypot(uneven.bias[1], _CORRECTION_SD * fusion.correction)
+    scale = np.linalg.norm([uneven.bias[1], _CORRECTION_SD * fusion.correction, fusion.unlike_sd])
     # Slides are misled by anatomy that runs obliquely, which takes far more of it than scale does.
     slide = min(1.0, 0.3 + scale / 0.05)
     per_axis = np.array([*1 / reach_mm, 0.5 * slide / radius_mm, slide, 0.5 * slide, 1])
     bias = per_axis * [down, *[uneven.bias[1]] * 4, scale]
     return (
-        np.maximum(bias, [*trust.turn_bias, *trust.shift_bias]),
-        np.maximum(per_axis * uneven.wander, [*trust.turn_wander, *trust.shift_wander]),
+        np.maximum(bias, trust.bias),
+        np.maximum(per_axis * uneven.wander, trust.wander),
     )
 
 
@@ -135,19 +139,13 @@ def _within_reach(tilt: Steadied, travel_mm: Floats, half_depth_mm: float, gain:
     return Steadied(steps, tilt.variances, np.vstack([tilt.modes, _GAIN_SD * (1 - gain) * steps]))
 
 
-def _elevation(along_mm: Floats, bias: float, wander: float, misplaced: Floats) -> Steadied:
+def _elevation(
+    along_mm: Floats, bias: float, wander: float, far_mm: float, misplaced: Floats
+) -> Steadied:
     """Most of the elevation's wander goes into modes, so that a known length can remove it."""
     travel_mm = abs(along_mm)
-    share = np.cumsum(travel_mm) / (travel_mm.sum() + 1e-9)
-    blocks = np.minimum(share * _WANDER_BLOCKS, _WANDER_BLOCKS - 1).astype(int)
-    parts_mm = (blocks == np.unique(blocks)[:, None]) * along_mm
+    parts_mm = travel_blocks(travel_mm, far_mm / 2, _WANDER_BLOCKS) * along_mm
     parts = parts_mm * wander * np.sqrt(0.8 / (abs(parts_mm).sum(axis=1, keepdims=True) + 1e-9))
     return Steadied(
         along_mm, 0.2 * wander**2 * travel_mm, np.vstack([bias * along_mm, misplaced, parts])
     )
-
-
-def speed_response(steps_mm: Floats, trust: Trust) -> Floats:
-    """Undo the levelling of speeds that the calibration found."""
-    ratio = gaussian_filter1d(abs(steps_mm), 1.5, mode="nearest") / trust.usual_step_mm
-    return np.asarray(steps_mm * trust.speed_gain * ratio.clip(0.2, 1.6) ** (trust.speed_power - 1))

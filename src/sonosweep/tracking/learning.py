@@ -17,12 +17,14 @@ from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.geometry import MIRROR_SIGNS, invert, move, twist_from_pose
 from sonosweep.speckle.measurements import Measurements
-from sonosweep.tracking.direction import first_positions_mm
+from sonosweep.speckle.texture import ANATOMY
+from sonosweep.tracking.direction import find_course
 from sonosweep.tracking.fusion import fuse, levers
 from sonosweep.tracking.path import Path
 from sonosweep.tracking.sliding import fuse_slides
 
 _ROUNDS = 3
+_EVEN_ANATOMY_SD = 0.22  # even speckle has 0.1 to 0.16, tissue about twice that
 _TREND_NODES = 3.0
 
 
@@ -79,9 +81,10 @@ def learn_model(
     examples: list[Example],
     grain_mm: tuple[float, float],
     apex_mm: tuple[float, float] | None,
-    local: bool,
 ) -> SpeckleModel:
-    """Fit the curve, the beam and, if `local`, the traits from which tissue departs."""
+    """Fit the curve, the beam and the traits from which other tissue departs."""
+    anatomy = np.concatenate([each.measured.traits[..., ANATOMY].ravel() for each in examples])
+    local = bool(np.nanstd(anatomy) < _EVEN_ANATOMY_SD)
     beam = Beam(apex_mm=apex_mm)
     depths_mm = [beam.depth_mm(each.measured.centres_mm) for each in examples]
     beam = replace(beam, focus_mm=float(depths_mm[0].mean()), tilt_gain=TYPICAL_TILT_GAIN)
@@ -90,8 +93,8 @@ def learn_model(
         rows = [_samples(each, beam, steps) for each, steps in zip(examples, seen_mm, strict=True)]
         curve = fit_curve(*(np.concatenate(column) for column in zip(*rows, strict=True)))
         beam = replace(beam, focus_mm=find_focus_mm(curve))
-        traits = _mean_traits(examples, depths_mm, curve.depths_mm) if local else None
-        model = SpeckleModel(grain_mm=grain_mm, beam=beam, curve=curve, traits=traits)
+        traits = _mean_traits(examples, depths_mm, curve.depths_mm)
+        model = SpeckleModel(grain_mm=grain_mm, beam=beam, curve=curve, traits=traits, local=local)
         seen_mm = [fuse(each.measured, model).steps[:, 0] for each in examples]
 
     # Whatever bias the fusion has, it has on these sweeps too.
@@ -129,7 +132,7 @@ def known_positions(example: Example, beam: Beam, seen_mm: Floats | None) -> Flo
     measured, first = example.measured, seen_mm is None
     if seen_mm is None:
         unit_mm = unit_curve().distance_mm(measured.typical, 0).clip(max=3)
-        seen_mm = np.diff(first_positions_mm(measured, unit_mm, 0.15))
+        seen_mm = np.diff(find_course(measured, unit_mm, 0.15).positions_mm)
     steps = _known_steps(example, beam, seen_mm)
     if example.poses is not None and not example.exact:
         detail = np.where(measured.linked, abs(seen_mm) / (trend(abs(seen_mm)) + 1e-9), 1)

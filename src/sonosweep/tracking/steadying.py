@@ -19,18 +19,18 @@ from sonosweep.core.arrays import Floats
 SWAY_RAD, SWAY_MM = np.radians(0.4), 0.2
 _LEVELS = {0.25: 0.1, 0.5: 0.25, 1.0: 0.35, 2.0: 0.2, 4.0: 0.1}  # times the typical: probability
 _SMOOTH_MM = {0.3: 0.3, 1.5: 0.7}
-_FAN_CHANCE, _FAN_SMOOTH_MM = 0.05, 30.0
+_FAN_SMOOTH_MM = 30.0
 _MOTOR_LOG_ODDS = -2.0
 _MOTOR_LEVEL = 0.01
 _SHARED_WAVES = 3
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Axis:
     """One axis' measured steps, their errors, and what a hand does about it.
 
     `bias` is a millimetre of travel, `wander` and `sway` after one millimetre. `fan_rate` is the
-    size, a millimetre, of a deliberate steady motion.
+    size, a millimetre, of a deliberate steady motion, and `fan_chance` its probability.
     """
 
     steps: Floats
@@ -38,6 +38,7 @@ class Axis:
     wander: float
     sway: float
     fan_rate: float
+    fan_chance: float
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ def _ways_of_moving(axis: Axis, frequency: Floats, total_mm: float) -> tuple[Flo
             (level * axis.sway) ** 2 / (1 + (frequency * smooth_mm) ** 2) + fanning * fan
         )
         chances.append(
-            _LEVELS[level] * _SMOOTH_MM[smooth_mm] * (_FAN_CHANCE if fanning else 1 - _FAN_CHANCE)
+            _LEVELS[level]
+            * _SMOOTH_MM[smooth_mm]
+            * (axis.fan_chance if fanning else 1 - axis.fan_chance)
         )
     return np.array(spectra), np.array(chances)

@@ -1,10 +1,12 @@
 """How each patch differs from the calibration, in terms that the fusion can correct for.
 
 Anatomy and strong scatterers slow the decorrelation, and they show in a patch's own picture: its
-contrast, the width of its grains, its share of coarse structure. Noise speeds it up in dark patches.
-How much each trait matters is learned from the sweep itself, since all patches of a frame must agree
-on one plane. The calibration only fixes the traits at which no correction is due.
+contrast, the width of its grains, its share of coarse structure. Noise speeds it up in dark
+patches. How much each trait matters is learned from the sweep itself, since all patches of a frame
+must agree on one plane. The calibration only fixes the traits at which no correction is due.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,46 +17,79 @@ from sonosweep.speckle.texture import BRIGHTNESS, CONTRAST, TRAITS
 # four traits, change the curve's width.
 NOISE_TERMS = TRAITS + 1
 TERMS = NOISE_TERMS + TRAITS - 1
-COEFFICIENT_SD = np.array([0.02, 0.02] + [0.1] * (TRAITS - 1) + [1.0] * (TRAITS - 1))
+COEFFICIENT_SD = np.array([0.01, 0.03, 0.03, 0.03, 0.03, 0.03, 0.5, 0.5, 0.5, 0.1])
+
 # Tissue matters most where the beam is thick but its speckle decorrelates quickly, out of focus:
 # its effect goes as the curve's width to about this power.
 _WIDTH_POWER = -2.5
-_CONTRAST_OF_TISSUE = 0.1  # unexplained contrast beyond this is the display's, not the tissue's
+# A smoother picture has wider grains, with this much less contrast and this much more anatomy.
+_SMOOTHING_CONTRAST, _SMOOTHING_ANATOMY = -1.75, 1.3
+_CONTRAST_OF_TISSUE = 0.1  # a whole sweep's contrast changes by more only with the display
+# The relative error of scale for each unit by which the grains widen, or the contrast changes.
+_SMOOTHING_SD, _WIDTH_SD, _CONTRAST_SD = 0.08, 0.3, 0.04
 
 
-def tissue_terms(traits: Singles, calibrated: Floats) -> Singles:
-    """The terms of each node and patch, (nodes, patches, TERMS); zero where a patch is dead."""
-    alive = np.isfinite(traits[..., 0])
-    departures = np.nan_to_num(traits - calibrated.astype(np.float32))
-    sample = departures[alive][:: max(1, alive.sum() // 20_000)]
-    middle = np.median(sample, axis=0)
-    reach = 5 * np.median(abs(sample - middle), axis=0)
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    """`terms` is (nodes, patches, TERMS), zero where a patch is dead. `scale_sd` is the doubt that
+    comes of the sweep as a whole looking unlike the calibration."""
 
-    # Gain shifts a whole frame, so darkness is measured within the frame, in units of contrast.
-    level = departures[..., BRIGHTNESS].sum(axis=1) / alive.sum(axis=1).clip(1)
-    unit = 10 * np.exp(np.median(calibrated[:, CONTRAST]) + middle[CONTRAST])
-    darkness = np.exp(((level[:, None] - departures[..., BRIGHTNESS]) / unit).clip(-2, 1.5)) - 1
+    terms: Singles
+    scale_sd: float
 
-    texture = departures.clip(middle - reach, middle + reach)[..., CONTRAST:]
-    texture[..., 0] -= _display_contrast(sample.clip(middle - reach, middle + reach))
-    parts = [np.ones((*alive.shape, 1)), darkness[..., None], texture, texture]
-    terms = np.concatenate(parts, axis=-1, dtype=np.float32)
-    terms[~alive] = 0
-    return terms
+    @classmethod
+    def of(cls, traits: Singles, calibrated: Floats) -> "Tissue":
+        """Compare a sweep's traits with the calibration's at the same depths, (patches, TRAITS)."""
+        alive = np.isfinite(traits[..., 0])
+        departures = np.nan_to_num(traits - calibrated.astype(np.float32))
+        sample = departures[alive][:: max(1, alive.sum() // 10_000)]
+        middle = np.median(sample, axis=0)
+        reach = 5 * np.median(abs(sample - middle), axis=0)
+        display, scale_sd = _display(middle[CONTRAST:])
+        texture = departures.clip(middle - reach, middle + reach)[..., CONTRAST:] - display
+
+        # Gain shifts a whole frame, so darkness is measured within the frame, in contrasts.
+        brightness = departures[..., BRIGHTNESS]
+        level = brightness.sum(axis=1, keepdims=True) / alive.sum(axis=1, keepdims=True).clip(1)
+        smoothed = display[3] * _SMOOTHING_CONTRAST / _SMOOTHING_ANATOMY
+        unit = 12 * np.exp(np.median(calibrated[:, CONTRAST]) + middle[CONTRAST] - smoothed)
+        darkness = np.expm1(((level - brightness) / unit).clip(-2, 1.5))[..., None]
+
+        terms = np.concatenate([np.ones_like(darkness), darkness, texture, texture], -1, dtype="f4")
+        terms[~alive] = 0
+        return cls(terms, scale_sd)
+
+    def effects(self, coefficients: Floats, widths_mm: Floats) -> tuple[Singles, Singles]:
+        """Each node's and patch's added noise, and the logarithm of the factor on its distances."""
+        noise = self.terms[..., :NOISE_TERMS] @ coefficients[:NOISE_TERMS].astype(np.float32)
+        stretch = self.terms[..., NOISE_TERMS:] @ coefficients[NOISE_TERMS:].astype(np.float32)
+        profile = np.log(widths_mm) - np.log(widths_mm).mean()
+        return noise, stretch + (_WIDTH_POWER * stretch.mean() * profile).astype(np.float32)
 
 
-def tissue_effects(
-    terms: Singles, coefficients: Floats, widths_mm: Floats
-) -> tuple[Singles, Singles]:
-    """Each node's and patch's added noise, and the logarithm of the factor on its distances."""
-    noise = terms[..., :NOISE_TERMS] @ coefficients[:NOISE_TERMS].astype(np.float32)
-    stretch = terms[..., NOISE_TERMS:] @ coefficients[NOISE_TERMS:].astype(np.float32)
-    profile = np.log(widths_mm) - np.log(widths_mm).mean()
-    return noise, stretch + (_WIDTH_POWER * stretch.mean() * profile).astype(np.float32)
+def _display(departure: Singles) -> tuple[Singles, float]:
+    """The part of a sweep's typical departure that the display causes, and the doubt that remains.
+
+    Smoothing and another dynamic range change the traits but hardly the decorrelation. Tissue
+    widens the grains too, but it raises the contrast, and by little.
+    """
+    contrast, across, down = departure[:3].tolist()
+    widening = across + down
+    share = float(np.clip(contrast / (_SMOOTHING_CONTRAST * widening + 1e-9), 0, 1))
+    share *= _beyond(widening, _CONTRAST_OF_TISSUE / 2)
+    smoothing = share * widening
+    rest = contrast - _SMOOTHING_CONTRAST * smoothing
+    rest *= max(_beyond(rest, _CONTRAST_OF_TISSUE), share)
+    offsets = [
+        _SMOOTHING_CONTRAST * smoothing + rest,
+        share * across,
+        share * down,
+        _SMOOTHING_ANATOMY * smoothing,
+    ]
+    doubts = [_SMOOTHING_SD * smoothing, _WIDTH_SD * (widening - smoothing), _CONTRAST_SD * rest]
+    return np.array(offsets, np.float32), float(np.linalg.norm(doubts))
 
 
-def _display_contrast(departures: Singles) -> float:
-    """The change of contrast that is due to another dynamic range or grey map."""
-    others = np.column_stack([np.ones(len(departures)), departures[:, CONTRAST + 1 :]])
-    unexplained = float(np.linalg.lstsq(others, departures[:, CONTRAST])[0][0])
-    return unexplained * unexplained**4 / (unexplained**4 + _CONTRAST_OF_TISSUE**4)
+def _beyond(value: float, limit: float) -> float:
+    """Near 0 well within the limit, and near 1 well beyond it."""
+    return value**4 / (value**4 + limit**4)

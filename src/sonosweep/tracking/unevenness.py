@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sonosweep.core.arrays import Floats
+from sonosweep.core.arrays import Bools, Floats
 from sonosweep.tracking.fusion import Fusion
 
 _BLOCK_RANGES = 4  # a block of travel is this many times the farthest measurable distance
@@ -27,14 +27,20 @@ class Unevenness:
     wander: float
 
 
+def travel_blocks(travel_mm: Floats, far_mm: float, most: int = 64) -> Bools:
+    """Split steps into blocks of equal travel, long enough to be independent: (blocks, steps)."""
+    count = int(np.clip(travel_mm.sum() / (_BLOCK_RANGES * far_mm), 2, most))
+    block = np.minimum(np.cumsum(travel_mm) / (travel_mm.sum() + 1e-9) * count, count - 1)
+    return np.asarray(block.astype(int) == np.arange(count)[:, None])
+
+
 def find_unevenness(
     fusion: Fusion, depths_mm: Floats, across_mm: Floats, far_mm: float
 ) -> Unevenness:
     """Project the patches' misfits, block by block, on the quadratic and cubic patterns."""
-    travel_mm = np.concatenate([[0], np.cumsum(abs(fusion.steps[:, 0]))])
-    count = int(np.clip(travel_mm[-1] / (_BLOCK_RANGES * far_mm), 2, 64))
-    block = np.minimum(travel_mm / (travel_mm[-1] + 1e-9) * count, count - 1).astype(int)
-    members = block == np.arange(count)[:, None]
+    travel_mm = np.concatenate([[0], abs(fusion.steps[:, 0])])
+    members = travel_blocks(travel_mm, far_mm)
+    count = len(members)
     misfit, weight = members @ fusion.misfit, members @ fusion.weight
 
     root = np.sqrt(fusion.weight.sum(axis=0) / (fusion.weight.sum() + 1e-12))
@@ -49,4 +55,4 @@ def find_unevenness(
     variance = strengths.var(axis=0, ddof=1).mean()
     steady = strengths.mean(axis=0) ** 2
     bias = np.sqrt((np.array([steady[:2].mean(), steady[2:].mean()]) - variance / count).clip(0))
-    return Unevenness(bias, float(np.sqrt(variance * travel_mm[-1] / count)))
+    return Unevenness(bias, float(np.sqrt(variance * travel_mm.sum() / count)))

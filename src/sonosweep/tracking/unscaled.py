@@ -26,18 +26,17 @@ def unscaled_path(
 ) -> tuple[Path, list[Finding]]:
     """A path of about this length, whose scale is all but unknown until the length is applied."""
     example = Example(measured=measured, centre_mm=region.centre_mm, length_mm=length_mm)
-    model = learn_model([example], grain_mm, region.apex_mm, local=True)
-    model = replace(model, trust=replace(length_trust(model), shift_bias=(0, 0, _UNKNOWN_SCALE)))
+    model = learn_model([example], grain_mm, region.apex_mm)
+    model = replace(model, trust=length_trust(model, _UNKNOWN_SCALE))
     path = joint_path(Evidence.of(measured, model), model, times_s)
     findings = [level_finding(model, "the sweep")]
     return path.stretched(path.stretch_to(length_mm, region.centre_mm)), findings
 
 
-def length_trust(model: SpeckleModel) -> Trust:
-    """The trust in a model learned from lengths, which takes any steady tilt for the beam's shape."""
-    if not _looks_fanned(model):
-        return Trust()
-    return Trust(hidden_tilt=float(0.7 / np.ptp(model.curve.depths_mm) * 2))
+def length_trust(model: SpeckleModel, scale_sd: float) -> Trust:
+    """The trust in a model learned from lengths, which takes a steady tilt for the beam's shape."""
+    fan_rate = 2 / float(np.ptp(model.curve.depths_mm))
+    return Trust.of_scale(scale_sd, hidden_tilt=0.7 * fan_rate * _looks_fanned(model))
 
 
 def level_finding(model: SpeckleModel, what: str) -> Finding:
