@@ -40,7 +40,7 @@ def paper_trials(head: Image, trials: int) -> None:
     starts = uniform_poses(scene, trials, np.random.default_rng(0))
     descents = sum(succeeded(_descend(ssd, start, scene.shape.radius_mm)) for start in starts)
     settings = (RandomSearch(similarity="ssd", seed=seed) for seed in range(trials))
-    searches = sum(succeeded(random_search(scene, each, True)[0]) for each in settings)
+    searches = sum(succeeded(random_search(scene, each)[0]) for each in settings)
     print(
         f"{trials} trials: random search {searches / trials:.1%}, descent {descents / trials:.1%}"
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from analytic import error_mm, picture, rigid, tissue
 
-from sonosweep import InputError, RandomSearch, locate
+from sonosweep import Image, InputError, RandomSearch, locate
 
 POSE = rigid((0, 0, 17), (9, -12, 0))
 BOUNDS = {"max_shift_mm": 20, "max_angle_deg": 25}
@@ -33,6 +33,12 @@ def test_it_works_across_modalities_and_in_three_dimensions(block):
 
     assert location.verdict == "found"
     assert error_mm(location.matrix, pose, part) < 1
+
+
+def test_the_default_similarity_allows_for_another_gain(part, plane):
+    brighter = Image(3 * part.array + 100, part.world_from_index)
+
+    assert locate(brighter, plane, method="random", **BOUNDS).verdict == "found"
 
 
 def test_the_seed_fixes_the_result(part, plane):

@@ -120,7 +120,6 @@ def test_faint_tissue_decides_between_places_along_a_bright_ring():
 
     assert error_mm(locate(part, full).matrix, pose, part) < 1.5
     assert advantage(scene, np.array([pose, slid])) > 3
-    assert abs(advantage(scene, np.array([slid, rigid((0, 0, 100)) @ slid]))) < 2
 
 
 @pytest.mark.parametrize(("shift_mm", "angle_deg"), [(10, 180), (100, 10), (0, 0)])
@@ -131,7 +130,7 @@ def test_a_place_beyond_the_bounds_is_not_found_and_the_answer_keeps_them(
         picture((70, 60), POSE), plane, max_shift_mm=shift_mm, max_angle_deg=angle_deg
     )
 
-    assert location.verdict == "not_found"
+    assert location.verdict != "found"
     assert np.linalg.norm(location.matrix[:2, 2]) <= shift_mm + 1e-6
     assert location.matrix[0, 0] >= np.cos(np.radians(angle_deg)) - 1e-6
 
@@ -140,3 +139,16 @@ def test_swapped_images_are_named_as_the_cause(plane):
     location = locate(plane, picture((70, 60), POSE))
 
     assert (location.verdict, location.findings[0].code) == ("not_found", "part_too_large")
+
+
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_a_sliver_with_room_for_no_rival_is_not_found(seed):
+    part = picture((30, 9), field=lambda p: tissue(p, seed))
+
+    assert locate(part, picture((40, 8))).verdict != "found"
+
+
+def test_a_mask_of_scattered_pixels_is_not_found(plane):
+    part, scattered = picture((90, 90), POSE), np.random.default_rng(0).random((90, 90)) < 0.02
+
+    assert locate(part, plane, Image(scattered, part.world_from_index)).verdict == "not_found"

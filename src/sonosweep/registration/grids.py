@@ -49,6 +49,10 @@ class Grid:
     def has_gaps(self) -> bool:
         return bool(np.isnan(self.values.min()))
 
+    @cached_property
+    def known_count(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.values))) if self.has_gaps else self.values.size
+
     @property
     def is_flat(self) -> bool:
         return len(self.values) == 1

@@ -18,7 +18,7 @@ from sonosweep.registration.inputs import (
     looks_unscanned,
 )
 from sonosweep.registration.location import Generation, Location, Rival
-from sonosweep.registration.random_search import RandomSearch, random_search
+from sonosweep.registration.random_search import RandomSearch, random_search, suitable_similarity
 from sonosweep.registration.scene import Scene
 from sonosweep.registration.search import Outcome, search
 from sonosweep.registration.similarity import Fits
@@ -103,7 +103,8 @@ def find_place(
     findings = _findings(scene, outcome)
     history: tuple[Generation, ...] = ()
     if random is not None:
-        pose, history = random_search(scene, random, refiner.same)
+        similarity = suitable_similarity(scene, fits.poses[0], refiner.same)
+        pose, history = random_search(scene, random, similarity)
         near = scene.shape.distances_mm(fits.poses, pose) < max(
             2 * scene.voxel_mm, scene.step_mm / 4
         )

@@ -35,7 +35,7 @@ class RandomSearch:
 
     `similarity` is "ssd", "correlation", "mi", "lc2", or a function of the part's and the full
     image's values at the same points that is higher for a better match. By default it is
-    "correlation" within a modality and "mi" across modalities.
+    "mi" across modalities, "ssd" where the grey levels agree, and otherwise "correlation".
     """
 
     similarity: str | Measure | None = None
@@ -69,11 +69,11 @@ class RandomSearch:
 
 
 def random_search(
-    scene: Scene, settings: RandomSearch, same_modality: bool
+    scene: Scene, settings: RandomSearch, default_similarity: str = "ssd"
 ) -> tuple[Floats, tuple[Generation, ...]]:
     """Return the best pose, and the starts followed by the list after each round."""
     rng = np.random.default_rng(settings.seed)
-    measure = settings.similarity or ("correlation" if same_modality else "mi")
+    measure = settings.similarity or default_similarity
     rough, similarity = (objective(scene, measure, scale) for scale in (_START_SCALE, _SCALE))
     deviations = np.repeat([math.radians(settings.sd_deg), settings.sd_px * scene.voxel_mm], 3)
     deviations *= [0, 0, 1, 1, 1, 0] if scene.full.grid.is_flat else 1
@@ -104,6 +104,14 @@ def random_search(
         Generation(shifts_mm=t[:, 3:] - centroid_mm, turns_deg=np.degrees(t[:, :3]), similarities=v)
         for t, v in history
     )
+
+
+def suitable_similarity(scene: Scene, pose: Floats, same_modality: bool) -> str:
+    """The most particular of the similarities that hold where the part is thought to lie."""
+    if not same_modality:
+        return "mi"
+    unexplained = objective(scene, lambda a, b: np.mean((a - b) ** 2) / np.var(a), _SCALE)
+    return "ssd" if 0 <= unexplained(pose[None])[0] < 0.3 else "correlation"
 
 
 def objective(scene: Scene, similarity: str | Measure, scale: float) -> Callable[[Floats], Floats]:
@@ -137,10 +145,10 @@ def objective(scene: Scene, similarity: str | Measure, scale: float) -> Callable
 
 def uniform_poses(scene: Scene, count: int, rng: np.random.Generator) -> Floats:
     """Poses spread evenly within the bounds; with no bound on the shift, over the full image."""
+    from scipy.stats import qmc  # slow to load, and the default search does not need it
+
     full, bounds = scene.full.grid, scene.bounds
-    # Steps of irrational length from a random origin are uniform, and leave no gaps by chance.
-    root = 1.2207440846 if full.is_flat else 1.1127756843  # of x**(n + 1) = x + 1, in n dimensions
-    cube = (rng.uniform(size=6) + np.outer(np.arange(count), root ** -np.arange(1.0, 7))) % 1
+    cube = qmc.Halton(6, rng=rng).random(count)  # uniform, and with no gaps by chance
     if full.is_flat:
         turns = np.outer((2 * cube[:, 2] - 1) * bounds.angle_rad, [0, 0, 1])
         cube[:, 2] = 0.5

@@ -27,6 +27,8 @@ _STAGES = {
     (False, True): (Stage(100, 0.5, 400, 6), Stage(16, 0.5, 1500, 6), Stage(5, 0.25, 6000, 8)),
     (False, False): (Stage(20, 0.5, 1500, 6), Stage(8, 0.25, 4000, 8), Stage(3, 0.2, 16000, 8)),
 }
+_CLOSE = 0.7
+_MIN_NODES = {True: 100, False: 400}  # by whether the modality is the same
 
 
 class Refiner:
@@ -47,11 +49,25 @@ class Refiner:
                 poses = fits.poses[: max(round(after.candidates * effort), 1)]
         return fits
 
+    def challengers(self, poses: Floats, leader: Floats, effort: float) -> Fits:
+        """Narrow down only the poses that come near the leader's strength in the first stage."""
+        first, starts = self.stages[0], np.concatenate([leader, poses])
+        scale_mm = self.scene.scale_mm(first.scale)
+        fits = self.scene.refine(starts, scale_mm, first.samples, first.rounds, self.same)
+        bar, own = np.split(strengths(fits), [len(leader)])
+        close = fits.poses[len(leader) :][own >= _CLOSE * bar.max(initial=0)]
+        return self.narrow(close, effort)
+
     def assess(self, poses: Floats, *, climb: bool = False) -> Fits:
         """The scores on which the verdict rests."""
         last = self.stages[-1]
         scale_mm, rounds = self.scene.scale_mm(last.scale), 2 * last.rounds if climb else 0
         return self.scene.refine(poses, scale_mm, last.samples, rounds, self.same)
+
+    def has_evidence(self, fits: Fits) -> bool:
+        """Whether enough values meet at the best place for a high score to be more than luck."""
+        nodes = self.scene.part.at(self.scene.scale_mm(self.stages[-1].scale)).known_count
+        return bool(len(fits.poses) and nodes * fits.overlaps[0] >= _MIN_NODES[self.same])
 
     def shaken(self, fits: Fits) -> Fits:
         """Restart the two leading places from all round: a weak match has false summits nearby."""

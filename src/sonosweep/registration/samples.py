@@ -25,7 +25,7 @@ class Samples:
     @classmethod
     def of(cls, part: Grid, limit: int, block_samples: float = math.inf) -> "Samples":
         """About `limit` of the known nodes, evenly spread, in near-cubic blocks of that many."""
-        known = np.count_nonzero(~np.isnan(part.values)) if part.has_gaps else part.values.size
+        known = part.known_count
         share = min(limit / max(known, 1), 1.0)
         wanted = max(part.values.size * share / block_samples, 1)
         extents = part.size * part.spacing_mm * (part.size > 1)

@@ -86,7 +86,10 @@ def search(scene: Scene, modalities: tuple[bool, ...]) -> Outcome:
     for refiner in refiners:
         fits = refiner.with_slides(refiner.shaken(refiner.narrow(np.concatenate(pool), effort)))
         evidence = _chance(refiner, fits), advantage(scene, fits.poses[:_CONTENDERS])
-        outcomes.append(Outcome(fits, refiner, verdict.judge(fits, refiner.same, *evidence)))
+        judged = verdict.judge(fits, refiner.same, *evidence)
+        outcomes.append(
+            Outcome(fits, refiner, judged if refiner.has_evidence(fits) else "not_found")
+        )
     return _unless_mirrored(_agreed(outcomes), proposer, peaks, effort)
 
 
@@ -98,12 +101,17 @@ def _quick(proposer: Proposer, refiner: Refiner, effort: float) -> tuple[Fits, I
     if _is_clear(fits, refiner):
         winner = proposer.scene.shape.distances_mm(starts[:count], fits.poses[0]).argmin()
         if len(others := starts[count:][peaks[count:] > _TWIN_PEAK * peaks[winner]]):
-            fits = refiner.ranked(fits, refiner.narrow(others, effort / 2))
+            fits = refiner.ranked(fits, refiner.challengers(others, fits.poses[:1], effort / 2))
     return refiner.with_slides(fits), peaks
 
 
 def _is_clear(fits: Fits, refiner: Refiner) -> bool:
-    return verdict.is_clear(fits, refiner.same, few_rivals=refiner.scene.bounds.limit_anything)
+    few = _has_few_rivals(refiner.scene, fits)
+    return verdict.is_clear(fits, refiner.same, few_rivals=few) and refiner.has_evidence(fits)
+
+
+def _has_few_rivals(scene: Scene, fits: Fits) -> bool:
+    return scene.bounds.limit_anything or len(fits.poses) < 3
 
 
 def _agreed(outcomes: list[Outcome]) -> Outcome:
@@ -129,16 +137,16 @@ def _unless_mirrored(outcome: Outcome, proposer: Proposer, peaks: Ints, effort: 
         round(effort * refiner.stages[1].candidates), mirrored=True
     )
     if mirrored_peaks.max(initial=0) > _MIRROR_PEAK * peaks.max(initial=0):
-        mirrored = refiner.narrow(starts, effort)
+        mirrored = refiner.challengers(starts, fits.poses[:1], effort / 2)
         if verdict.is_mirrored(mirrored, fits, refiner.same, outcome.verdict):
             return outcome._replace(verdict="not_found", mirrored=True)
     return outcome
 
 
 def _chance(refiner: Refiner, fits: Fits) -> float:
-    """The strength of the part wrongly turned at the best place, where bounds leave few rivals."""
+    """The strength of the part wrongly turned at the best place, where rivals are few."""
     scene = refiner.scene
-    if not len(fits.poses) or not scene.bounds.limit_anything:
+    if not len(fits.poses) or not _has_few_rivals(scene, fits):
         return 0.0
     flat = scene.full.grid.is_flat
     turns = even_rotations(0.2 if flat else 1.3, math.pi, planar=flat)

@@ -54,7 +54,9 @@ def judge(fits: Fits, same_modality: bool, chance: float, advantage: float) -> V
         return "not_found"
     if lead(fits) >= needed:
         return "found"
-    stands_out = score >= limits.good and ranked[0] >= _CLEAR_LEAD * ranked[:_CROWD][-1]
+    stands_out = score >= limits.good and ranked[0] >= _CLEAR_LEAD * max(
+        ranked[:_CROWD][-1], chance
+    )
     return "ambiguous" if score >= limits.sure or stands_out else "not_found"
 
 

@@ -61,14 +61,17 @@ def draw_overlay(part: Image, full: Image, location: Location, path: Path) -> No
         ):
             _show(axes, values, -half, half)
 
-        plane_from_full = np.linalg.inv(full_from_plane)
+        # A flat full image is shown upright, and a volume in the plane of the row.
+        upright = full.world_from_index / [*full.spacing_mm, 1]
+        full_from_view = upright if len(full.array) == 1 else full_from_plane
+        view_from_full = np.linalg.inv(full_from_view)
         ends = (np.indices((2, 2, 2)).reshape(3, -1).T) * (np.array(full.array.shape[::-1]) - 1)
-        corners = move(plane_from_full @ full.world_from_index, ends)[:, :2]
-        first, last = np.minimum(corners.min(axis=0), -half), np.maximum(corners.max(axis=0), half)
-        _show(overview, _cut(full, full_from_plane, first, last), first, last)
+        corners = move(view_from_full @ full.world_from_index, ends)[:, :2]
+        first, last = corners.min(axis=0), corners.max(axis=0)
+        _show(overview, _cut(full, full_from_view, first, last), first, last)
         ring = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0], [-1, -1, 0]]) * [*half, 0]
         for number, pose in enumerate(poses):
-            outline = move(plane_from_full @ pose @ part_from_plane, ring)
+            outline = move(view_from_full @ pose @ part_from_plane, ring)
             overview.plot(*outline.T[:2], "c--" if number else "y-", scalex=False, scaley=False)
     for axes, title in zip(rows[0], _TITLES, strict=True):
         axes.set_title(title)
