@@ -181,15 +181,21 @@ def test_the_frames_outlive_a_failing_watcher(probe, scan, tmp_path):
 
 
 @pytest.mark.usefixtures("quick")
-def test_ctrl_c_saves_everything(probe_file, scan, tmp_path, monkeypatch):
+def test_a_resting_source_gets_its_last_poses_and_ctrl_c_saves_everything(
+    probe_file, scan, tmp_path, monkeypatch
+):
+    cues = []
+
     def press(line, state):
-        if state.used == 40:
+        if state.pose and state.pose.number == 39:
+            cues.append(state.cue)
             signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(command._StatusLine, "show", press)
     with source(packets(scan.sweep.frames[:40])) as address:
         assert main(["live", "--source", address, "--probe", probe_file, "-o", str(tmp_path)]) == 0
     assert len(sonosweep.read_poses(tmp_path / "poses.csv")) == 40
+    assert cues[0] == "no_frames"
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
@@ -242,6 +248,8 @@ def test_a_viewer_gets_poses_cues_and_volumes_in_ras(probe, scan, tmp_path, monk
     assert poses[50].matrix @ [12, 11, 0, 1] == pytest.approx(true_ras, abs=0.8)
     corner = named["Frame"][-1].ijk_to_world_matrix @ [100, 80, 0, 1]
     assert corner == pytest.approx(poses[-1].matrix @ [15, 12, 0, 1], abs=1e-3)
+    assert named["Volume"][0].image.any()
+    assert named["Volume"][0].timestamp < poses[-1].timestamp
     written, last = sitk.ReadImage(tmp_path / "volume.nrrd"), named["Volume"][-1]
     assert np.array_equal(last.image, sitk.GetArrayFromImage(written))
     assert last.ijk_to_world_matrix[:3, 3] * [-1, -1, 1] == pytest.approx(

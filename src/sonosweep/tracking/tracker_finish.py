@@ -51,7 +51,8 @@ def track_recording(
         "ends_left_out",
         f"Only frames {part.start} to {part.stop - 1} of {len(sweep)} are used: before or after "
         "them there was no speckle to follow.",
-        "Check that the volume holds all that you meant to scan.",
+        "Check that the volume holds all that you meant to scan"
+        + ("." if scale.length_mm is None else ", and that --length spans just those frames."),
         (part.start, part.stop - 1),
     )
     return replace(

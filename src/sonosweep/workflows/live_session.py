@@ -122,6 +122,8 @@ class Session:
         while not stop.is_set() and not (recording.ended and number == len(recording)):
             frame = recording.frame(number, POLL_S)
             if frame is None:
+                if self.region and time.monotonic() - recording.arrivals_s[-1] > _LATE_S:
+                    self._flush(self._cue(number))  # the source rests, so waiting gains nothing
                 self.report(self._cue(number))
                 continue
             self._tracker = self._tracker or self._new_tracker()
@@ -131,9 +133,12 @@ class Session:
             number += 1
             self.report(self._cue(number))
         recording.stop()
+        self._flush(self._shown_cue)
+
+    def _flush(self, cue: str) -> None:
         for pose in self._tracker.flush() if self._tracker else ():
             self._publish(pose)
-            self.report(self._shown_cue)
+            self.report(cue)
 
     def _new_tracker(self) -> Tracker:
         first = self._recording.first
