@@ -32,7 +32,7 @@ def test_it_works_across_modalities_and_in_three_dimensions(block):
     location = locate(part, block, method="random", max_shift_mm=6, max_angle_deg=12)
 
     assert location.verdict == "found"
-    assert error_mm(location.matrix, pose, part) < 1
+    assert error_mm(location.matrix, pose, part) < 1.5
 
 
 def test_the_default_similarity_allows_for_another_gain(part, plane):

@@ -10,6 +10,8 @@ from sonosweep import Image, locate
 from sonosweep.registration.inputs import as_grid
 from sonosweep.registration.scene import Scene
 from sonosweep.registration.second_opinion import advantage
+from sonosweep.registration.similarity import Fits
+from sonosweep.registration.verdict import judge
 
 POSE = rigid((0, 0, 40), (20, -25, 0))
 
@@ -152,3 +154,12 @@ def test_a_mask_of_scattered_pixels_is_not_found(plane):
     part, scattered = picture((90, 90), POSE), np.random.default_rng(0).random((90, 90)) < 0.02
 
     assert locate(part, plane, Image(scattered, part.world_from_index)).verdict == "not_found"
+
+
+def test_a_weak_match_on_half_the_part_needs_the_second_opinion():
+    def fits(overlap):
+        return Fits(np.zeros((2, 4, 4)), np.array([0.45, 0.15]), np.array([overlap, 1]), None)
+
+    assert judge(fits(1.0), True, chance=0, advantage=1) == "found"
+    assert judge(fits(0.5), True, chance=0, advantage=1) == "not_found"
+    assert judge(fits(0.5), True, chance=0, advantage=4) == "found"

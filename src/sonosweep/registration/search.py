@@ -19,7 +19,7 @@ from sonosweep.registration.similarity import Fits
 MAX_PLACES = 4_000_000  # shifts of one scan
 _PLACES_PER_EFFORT = 60_000  # the number of candidates grows with the root of the places beyond
 _THOROUGH = 4  # times as many candidates in the thorough attempt
-_FINER_SCAN, _FINER_WORK = 1.3, 3e8  # it also scans finer, up to this many places times rotations
+_FINER_SCAN, _FINER_WORK = 1.3, 6e8  # it also scans finer, up to this many places times rotations
 # Falling between the scan's rotations and shifts lowers a peak to about this share of its twin's.
 _TWIN_PEAK, _TWIN_RESERVE = 0.7, 5
 _CONTENDERS = 9  # places that get the second opinion

@@ -26,6 +26,7 @@ _THRESHOLDS = {True: Thresholds(0.25, 0.65, 0.8, 1.65), False: Thresholds(0.06, 
 _CLEAR_LEAD = 1.8
 _CLOSE_LEAD, _ADVANTAGE = 0.4, 3.0  # that share of the usual lead is enough, given this t value
 _CROWD = 8  # a few good places are rivals if they stand out from the place of this rank
+_MOSTLY = 0.6  # a weak match on a smaller overlap needs the second opinion too
 _FLAWLESS = 0.9
 _MIRROR_LEAD = 1.1
 _CEILING = 0.93  # interpolation alone moves scores near 1, so they must not count for too much
@@ -52,7 +53,9 @@ def judge(fits: Fits, same_modality: bool, chance: float, advantage: float) -> V
     ranked = strengths(fits)
     if score < limits.least or (score < limits.sure and ranked[0] < limits.lead * chance):
         return "not_found"
-    if lead(fits) >= needed:
+    # A corner of the part fits somewhere by luck far more often than the whole of it does.
+    doubtful = fits.overlaps[0] < _MOSTLY and score < limits.good and advantage < _ADVANTAGE
+    if lead(fits) >= needed and not doubtful:
         return "found"
     stands_out = score >= limits.good and ranked[0] >= _CLEAR_LEAD * max(
         ranked[:_CROWD][-1], chance
