@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 @Parameter(name="*", group="Scale")
 @dataclass(frozen=True, kw_only=True)
-class ScaleOptions:
+class TrackingOptions:
     probe: Path | None = None
     "The probe file that `sonosweep calibrate` wrote."
     length: float | None = None
@@ -33,3 +33,14 @@ class ScaleOptions:
             "method": self.method,
             "same_settings": self.same_settings,
         }
+
+
+@Parameter(name="*", group="Scale")
+@dataclass(frozen=True, kw_only=True)
+class ScaleOptions(TrackingOptions):
+    reference: Path | None = None
+    "An MRI, CT or ultrasound volume to place the sweep in. It corrects scale, drift and mirror."
+
+    def keywords(self) -> dict[str, Any]:
+        """The options as keyword arguments of `sonosweep.track`."""
+        return super().keywords() | ({"reference": self.reference} if self.reference else {})

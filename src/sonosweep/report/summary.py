@@ -11,6 +11,7 @@ from sonosweep.core.findings import Finding
 from sonosweep.core.geometry import move
 from sonosweep.core.trajectory import NO_POSE, OK, REPEATED, Trajectory
 from sonosweep.volume.compounder import Blending
+from sonosweep.volume.placement import NOT_PLACED, placement
 from sonosweep.volume.scan import Scan
 from sonosweep.volume.volume import Volume
 
@@ -20,6 +21,7 @@ HEADLINES = {
     "caution": "Read the notes before you measure in this volume.",
     "poor": "Do not measure in this volume; scan again if you can.",
 }
+NOT_PLACED_NOTE = " It is NOT in the reference's space."
 MIRROR_NOTE = (
     "The volume may be mirrored: speckle cannot tell forwards from backwards. Sizes are not "
     "affected, but left and right may be swapped. --direction or --reference settles it."
@@ -36,10 +38,11 @@ def summarise(scans: Sequence[Scan], volume: Volume, blending: Blending) -> dict
     judged = [sweep_doubts(scan) for scan in scans]
     findings = [*(finding for doubts, _ in judged for finding in doubts), *volume.findings]
     verdict = "poor" if any(poor for _, poor in judged) else "caution" if findings else "good"
+    unplaced = any(finding.code == NOT_PLACED for finding in findings)
     return {
         "format_version": FORMAT_VERSION,
         "verdict": verdict,
-        "headline": HEADLINES[verdict],
+        "headline": HEADLINES[verdict] + (NOT_PLACED_NOTE if unplaced else ""),
         "mirror_settled": volume.mirror_settled,
         "mirror_note": None if volume.mirror_settled else MIRROR_NOTE,
         **sweeps[0],
@@ -67,7 +70,8 @@ def sweep_doubts(scan: Scan) -> tuple[list[Finding], bool]:
 
 def length_in_words(facts: dict[str, Any]) -> str:
     """One sweep's length and how well it is known."""
-    length = f"The sweep is {facts['length_mm']:.1f} mm long"
+    where = "lies in the reference's space and " if facts["reference"] == "placed" else ""
+    length = f"The sweep {where}is {facts['length_mm']:.1f} mm long"
     if facts["length_sd_mm"] is not None:
         return f"{length}, give or take {1.96 * facts['length_sd_mm']:.1f} mm (95%)."
     return f"{length}. Its poses state no uncertainty."
@@ -79,6 +83,7 @@ def _sweep_facts(scan: Scan) -> dict[str, Any]:
     sd_mm = scan.trajectory.sd_mm
     return {
         "method": scan.trajectory.method,
+        "reference": placement(scan.trajectory),
         "frames": len(scan.sweep),
         "frames_used": len(usable),
         "status_counts": dict(Counter(map(str, scan.trajectory.status))),

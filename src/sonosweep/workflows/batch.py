@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
@@ -49,6 +49,7 @@ class Row:
     scanned_ml: float | None = None
     voxel_mm: float | None = None
     mirror_settled: bool | None = None
+    reference: str | None = None
     method: str | None = None
     message: str = ""
     report: str | None = None
@@ -163,8 +164,8 @@ def _entries(
 
 def _completed(entry: Entry, shared: dict[str, Any]) -> Entry:
     """A sweep's own poses or pixel size also replace the shared options that they contradict."""
-    rivals = {"poses": _defaults(track), "spacing_mm": ("depth_mm", "depth_rows")}
-    rivals |= {"depth_mm": ("spacing_mm",)}
+    rivals: dict[str, Iterable[str]] = {"poses": _defaults(track).keys() - {"reference"}}
+    rivals |= {"spacing_mm": ("depth_mm", "depth_rows"), "depth_mm": ("spacing_mm",)}
     dropped = {name for own in entry.options for name in rivals.get(own, ())}
     kept = {name: value for name, value in shared.items() if name not in dropped}
     return replace(entry, source=entry.source.resolve(), options=_normal(kept | entry.options))

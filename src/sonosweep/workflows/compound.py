@@ -17,8 +17,10 @@ from sonosweep.speckle.region import find_region
 from sonosweep.volume.compounder import Blending, Compounder
 from sonosweep.volume.gaps import gap_findings
 from sonosweep.volume.grid import Grid, default_voxel_mm, hull_mm, pixel_mm, snug_axes
+from sonosweep.volume.placement import placement
 from sonosweep.volume.scan import Scan
 from sonosweep.volume.volume import Volume
+from sonosweep.workflows.anchor import Reference, placer
 from sonosweep.workflows.sweeps import as_sweep, read_poses
 from sonosweep.workflows.track import track
 
@@ -87,12 +89,15 @@ def paired(
     return list(zip(many, theirs, strict=True))
 
 
-def as_scan(source: SweepSource, poses: PoseSource | None = None, **scale: Any) -> Scan:
+def as_scan(
+    source: SweepSource, poses: PoseSource | None = None, reference: Reference = None, **scale: Any
+) -> Scan:
     """A sweep with the poses given, or else tracked with the `scale` given, or else its own.
 
-    `scale` holds keywords of `track`.
+    `scale` holds keywords of `track`. Poses from any source are placed in the `reference`.
     """
     sweep = as_sweep(source)
+    place = None if reference is None else placer(reference)
     scaled = scale.get("probe") is not None or scale.get("length_mm") is not None
     trajectory = poses if poses is not None or scaled else sweep.tracked
     if trajectory is None:
@@ -107,7 +112,8 @@ def as_scan(source: SweepSource, poses: PoseSource | None = None, **scale: Any) 
     region = _region(sweep, trajectory.region)
     if region is not trajectory.region:
         trajectory = replace(trajectory, region=region)
-    return Scan(sweep, trajectory, region)
+    scan = Scan(sweep, trajectory, region)
+    return replace(scan, trajectory=place(scan)) if place else scan
 
 
 def mirror_header(mirror_settled: bool) -> dict[str, str]:
@@ -136,6 +142,13 @@ def _region(sweep: Sweep, known: Region | None) -> Region:
 
 
 def _require_one_world(trajectories: list[Trajectory]) -> None:
+    outcomes = [placement(each) for each in trajectories]
+    if "placed" in outcomes and "not_placed" in outcomes:
+        raise InputError(
+            f"Sweep {outcomes.index('not_placed') + 1} has no clear place in the reference, so it "
+            "shares no world with those that have one.",
+            hint="Leave it out, or reconstruct it alone to see why.",
+        )
     own_worlds = sum(
         each.method != "supplied" and np.allclose(each.poses[0], np.eye(4), atol=1e-5)
         for each in trajectories

@@ -77,7 +77,8 @@ def reconstruct(
     """Write the volume, poses, summary and report of a sweep into the folder `output`.
 
     Without `poses`, the sweep is tracked with `scale`, the keywords of `track` (`probe`,
-    `length_mm`, ...); without either, it must carry poses. Several sweeps need poses in one world.
+    `length_mm`, ...); without either, it must carry poses. Several sweeps need poses in one world,
+    or `reference`, a volume in which each is placed, whatever the source of its poses.
     """
     settings = VolumeSettings(
         voxel_mm=voxel_mm,

@@ -5,6 +5,8 @@ from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.io.probe import read_probe
 from sonosweep.tracking.sweeps import Direction, Footage, Method, Scale, track_footage
+from sonosweep.volume.scan import Scan
+from sonosweep.workflows.anchor import Reference, placer
 from sonosweep.workflows.sweeps import PathName, as_sweep
 
 
@@ -17,6 +19,7 @@ def track(
     direction: Direction | None = None,
     method: Method = "joint",
     same_settings: bool = False,
+    reference: Reference = None,
 ) -> Trajectory:
     """Find each frame's pose in the first frame's space. Poses in the sweep's file are ignored.
 
@@ -27,6 +30,9 @@ def track(
         direction: Whether the probe went towards +z or -z. Without it the result may be mirrored.
         method: "joint", or one of Laporte and Arbel's "psd", "sr" and "nn".
         same_settings: Accept a sweep whose frame size or pixel size is not the calibration's.
+        reference: An MRI, CT or ultrasound volume, or its file. Where the sweep has one clear place
+            in it, the poses are corrected by it and given in its space. Otherwise they have the
+            finding "not_placed".
     """
     scale = Scale(
         probe=as_probe(probe), length_mm=length_mm, length_sd_mm=length_sd_mm, direction=direction
@@ -34,7 +40,10 @@ def track(
     sweep = as_sweep(sweep)
     if scale.probe and not same_settings:
         scale.probe.require_settings(sweep.shape, sweep.mm_from_px.diagonal())
-    return track_footage(Footage.of(sweep), scale, method)
+    place = None if reference is None else placer(reference)
+    footage = Footage.of(sweep)
+    trajectory = track_footage(footage, scale, method)
+    return place(Scan(sweep, trajectory, footage.region)) if place else trajectory
 
 
 def as_probe(probe: Probe | PathName | None) -> Probe | None:

@@ -1,0 +1,162 @@
+"""Fuses a sweep's matches with a reference and its own errors, and says what doubt remains."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from sonosweep.core.arrays import Floats
+from sonosweep.core.geometry import move, point_jacobian
+from sonosweep.registration.grids import Grid
+from sonosweep.registration.similarity import Fits, LocalSimilarity
+from sonosweep.tracking.anchor_bending import Bending
+from sonosweep.tracking.anchor_matches import Blocks, Matches
+
+_USUAL_RESPONSE = 0.6
+_SHARING = 2.0  # neighbouring blocks share their noise, so they count as this many times fewer
+_SETTLED = 0.02  # of a node's spacing
+_SLACKS = tuple(product((1e-6, 1.0), (1e-6, 0.1, 0.3, 1.0)))
+# The shift that no number of matches averages out, as a share of the finest scale compared.
+_MISMATCH = {True: 0.1, False: 0.35}  # by whether the modality is the same
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """A bent sweep in the reference. `placement` leads there from its world, and may reflect."""
+
+    placement: Floats
+    amounts: Floats
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.placement) < 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitter:
+    """Bends a sweep onto a reference, at the one scale of `similarity`.
+
+    `response` is the share of a shift that the blocks report: noise in the reference makes them
+    seem stiffer than they are. `widths` are the deviations of the amounts.
+    """
+
+    bending: Bending
+    blocks: Blocks
+    similarity: LocalSimilarity
+    widths: Floats
+    response: float = _USUAL_RESPONSE
+
+    def climb(self, guess: Guess, rounds: int, frames: slice = slice(None)) -> Guess:
+        """Gauss-Newton steps of at most a node each, on the matches of some frames."""
+        slopes, amounts = self._slopes(guess), guess.amounts
+        heard = np.zeros(len(self.bending.steps))
+        heard[frames] = 1
+        for _ in range(rounds):
+            matches = self._matches(replace(guess, amounts=amounts))
+            matches = matches.weighted(heard[self.blocks.middles])
+            if not matches.matched.any():
+                break
+            system, target = _equations(matches, slopes, amounts)
+            step = _posterior(system, self.widths) @ target - amounts
+            moved = np.linalg.norm(slopes[matches.matched] @ step, axis=1)
+            nodes = np.sqrt(np.mean(moved**2)) / self.similarity.step_mm
+            amounts = amounts + step / max(nodes, 1)
+            if nodes < _SETTLED:
+                break
+        return replace(guess, amounts=amounts)
+
+    def score(self, guess: Guess) -> Fits:
+        return self.blocks.score(self.similarity, guess.placement, self._points_mm(guess))
+
+    def calibrated(self, guess: Guess) -> "Fitter":
+        """With the response measured by shifting the sweep, and the slack that the matches need.
+
+        The slack of highest marginal likelihood is none at all while the sweep's own errors are
+        enough to explain the matches.
+        """
+        points, shift_mm = self._points_mm(guess), 0.4 * self.similarity.step_mm
+        reported = expected = 1e-12
+        for shift in shift_mm * np.vstack([np.eye(3), -np.eye(3)]):
+            matches = self.blocks.match(self.similarity, guess.placement, points + shift)
+            reported -= matches.pulls.sum(axis=0) @ shift
+            expected += shift @ matches.stiffness.sum(axis=0) @ shift
+        fitter = replace(self, response=float(np.clip(reported / expected, 0.1, 1)))
+        system, target = _equations(fitter._matches(guess), self._slopes(guess), guess.amounts)
+
+        def likelihood(widths: Floats) -> float:
+            whitened = np.eye(len(widths)) + system * np.outer(widths, widths)
+            fit = (widths * target) @ np.linalg.solve(whitened, widths * target)
+            return float(fit - np.linalg.slogdet(whitened)[1])
+
+        widths = max((self.bending.widths(*slack) for slack in _SLACKS), key=likelihood)
+        return replace(fitter, widths=widths)
+
+    def doubt(self, guess: Guess) -> Floats:
+        """A root of the amounts' covariance: (amounts, causes).
+
+        Beside the noise of the matches, the two images may differ by a smooth field of shifts,
+        through the speed of sound, pressure, or edges that each modality shows elsewhere.
+        """
+        matches, slopes = self._matches(guess), self._slopes(guess)
+        covariance = _posterior(_equations(matches, slopes, guess.amounts)[0], self.widths)
+        variances, axes = np.linalg.eigh(covariance)
+        centres = self.blocks.means(self._points_mm(guess))
+        fields = _smooth_fields(centres, matches) * self._mismatch_mm(matches, centres)
+        misled = covariance @ np.tensordot(slopes, matches.stiffness @ fields, ((0, 1), (0, 1)))
+        return np.hstack([axes * np.sqrt(variances.clip(0)), misled])
+
+    def _mismatch_mm(self, matches: Matches, centres: Floats) -> float:
+        """The least that is usual, and what whole regions still disagree by beyond their noise."""
+        inner = np.quantile(centres[matches.matched], [1 / 3, 2 / 3], axis=0)
+        region = (centres[:, None] > inner).sum(axis=1) @ [1, 3, 9]
+        members = (region == np.unique(region[matches.matched])[:, None]).astype(float)
+        regions = Matches(np.tensordot(members, matches.stiffness, 1), members @ matches.pulls)
+        firmness = np.trace(regions.stiffness, axis1=1, axis2=2).sum() / 3
+        excess = max((regions.misfits - 1 / _SHARING).sum(), 0) / firmness
+        least_mm = _MISMATCH[len(self.similarity.channels) == 1] * self.similarity.step_mm
+        return float(np.sqrt(least_mm**2 + excess))
+
+    def _points_mm(self, guess: Guess) -> Floats:
+        return self.blocks.points_mm(self.bending.poses(guess.amounts))
+
+    def _slopes(self, guess: Guess) -> Floats:
+        """How each amount moves each block: (blocks, 3, amounts)."""
+        poses = self.bending.poses(guess.amounts)
+        centres = self.blocks.means(self.blocks.points_mm(poses))
+        twists = self.bending.world_twists(poses)[self.blocks.middles]
+        return np.asarray(point_jacobian(centres) @ twists)
+
+    def _matches(self, guess: Guess) -> Matches:
+        """The blocks' matches, scaled so that their own scatter is what they claim."""
+        found = self.blocks.match(self.similarity, guess.placement, self._points_mm(guess)).robust()
+        if not found.matched.any():
+            return found
+        claimed = np.trace(found.stiffness, axis1=1, axis2=2).sum()
+        trust = self.response / (_SHARING * max(np.square(found.pulls).sum() / claimed, 0.1))
+        return Matches(found.stiffness * trust * self.response, found.pulls * trust)
+
+
+def near(reference: Grid, guess: Guess, points_mm: Floats, margin_mm: float) -> Grid:
+    """The part of the reference round some points of the sweep's world."""
+    return reference.around(move(guess.placement, points_mm), margin_mm)
+
+
+def _equations(matches: Matches, slopes: Floats, amounts: Floats) -> tuple[Floats, Floats]:
+    """What the matches alone say: `system @ best amounts = target`."""
+    used = matches.matched
+    rows = slopes[used].reshape(-1, len(amounts))
+    system = rows.T @ (matches.stiffness[used] @ slopes[used]).reshape(rows.shape)
+    return system, rows.T @ matches.pulls[used].ravel() + system @ amounts
+
+
+def _posterior(system: Floats, widths: Floats) -> Floats:
+    scale = np.outer(widths, widths)
+    return np.asarray(np.linalg.inv(np.eye(len(widths)) + system * scale) * scale)
+
+
+def _smooth_fields(centres: Floats, matches: Matches) -> Floats:
+    """Shifts, strains and bows of about 1 mm over the matched blocks: (blocks, 3, fields)."""
+    matched = centres[matches.matched]
+    places = (centres - matched.mean(axis=0)) / (np.linalg.norm(matched.std(axis=0)) + 1e-9)
+    shapes = np.column_stack([np.ones(len(places)), places, places**2])
+    return np.asarray((shapes[:, None, :, None] * np.eye(3)[:, None]).reshape(len(places), 3, -1))
