@@ -110,7 +110,7 @@ def suitable_similarity(scene: Scene, pose: Floats, same_modality: bool) -> str:
     """The most particular of the similarities that hold where the part is thought to lie."""
     if not same_modality:
         return "mi"
-    unexplained = objective(scene, lambda a, b: np.mean((a - b) ** 2) / np.var(a), _SCALE)
+    unexplained = objective(scene, lambda a, b: float(np.mean((a - b) ** 2) / np.var(a)), _SCALE)
     return "ssd" if 0 <= unexplained(pose[None])[0] < 0.3 else "correlation"
 
 
