@@ -9,7 +9,8 @@ from scipy.optimize import least_squares
 from sonosweep.core.arrays import Floats, Singles
 from sonosweep.core.errors import InputError
 
-FAINT, CLEAR = 0.15, 0.35  # correlations at which a patch starts to count, and counts in full
+FAINT = 0.15  # the correlation at which a curve's range ends
+_COUNTS_FROM, _COUNTS_FULLY = 0.07, 0.27
 OUTLIER_SD = 3.0  # a residual of this many deviations counts half
 _MOST_KNOTS = 14
 _DISTANCE_BINS = 30
@@ -98,7 +99,9 @@ def scatter(expected: Floats) -> Floats:
 
 def reliance(correlation: Floats) -> Floats:
     """How much a patch counts, from 0 to 1, given its expected correlation."""
-    return np.asarray(np.clip((correlation - FAINT) / (CLEAR - FAINT), 0.03, 1))
+    return np.asarray(
+        np.clip((correlation - _COUNTS_FROM) / (_COUNTS_FULLY - _COUNTS_FROM), 0.03, 1)
+    )
 
 
 def fit_curve(distances_mm: Floats, correlations: Singles, depths_mm: Floats) -> Curve:

@@ -22,11 +22,13 @@ class Trust:
     error a millimetre of travel, so its last is the scale's. `wander` is that of a random error
     after one millimetre, which grows as the square root of the travel. `hidden_tilt` is the
     deviation, in radians a millimetre, of a steady tilt that was taken for the beam's shape.
+    `by_hand` says that these come from tracked freehand sweeps, and so cover what tissue does.
     """
 
     bias: Six = NO_ERROR
     wander: Six = NO_ERROR
     hidden_tilt: float = 0.0
+    by_hand: bool = False
 
     @classmethod
     def of_scale(cls, scale_sd: float, hidden_tilt: float = 0.0) -> "Trust":

@@ -35,10 +35,10 @@ def probe_picture(probe: Probe) -> bytes:
         title="Distance at half correlation",
         xlabel="depth along the beam (mm)",
         ylabel="mm",
-        ylim=(0, None),
+        ylim=(0, 1.2 * curve.half_width_mm(curve.depths_mm).max()),
     )
     densities.set(
-        title="Maximum-entropy densities of a central patch",
+        title="Densities of a central patch",
         xlabel="intensity correlation",
         ylabel="density / its peak",
     )

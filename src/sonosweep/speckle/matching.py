@@ -20,6 +20,7 @@ _ROUNDS = 8
 # Lifting the correlations by this share of the peak before fitting a Gaussian suits the shape of
 # band-passed speckle, which lies between a Gaussian and a parabola.
 _LIFT = 0.7
+_PATCH_SCATTER_PX = 2.5  # unrelated patches' correlation scatters by this over their size
 _STRAY_PX = 0.5  # a patch this far from the common motion counts half
 
 
@@ -63,6 +64,15 @@ def search(new: Texture, old: Texture, layout: Layout, guess: Floats) -> Match:
     wide = np.zeros((2, 3))
     wide[:, 0] = 2 * (np.array(cv2.minMaxLoc(scores)[3]) - reach)
     return max(near, match(new, old, layout, wide), key=lambda found: found.typical)
+
+
+def chance_correlation(layout: Layout) -> float:
+    """The typical correlation that `search` may find between unrelated frames, at most.
+
+    Each patch takes its best nearby shift, which gains it most of its scatter, and the search
+    then takes the best median of them.
+    """
+    return float(_PATCH_SCATTER_PX / layout.size * (0.8 + 4 / np.sqrt(len(layout.corners))))
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from sonosweep.core.arrays import Bools, Floats, Ints, Singles
 
-MEASURABLE = 0.15  # a pair whose typical correlation is lower says only that it is far apart
+_ANATOMY_ALONE = 0.14  # tissue with no speckle in common still correlates up to this
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,6 +22,7 @@ class Measurements:
     - `slides`, (pairs, 3): the newer frame's in-plane motion in the older one's space, as x and y
       in millimetres at the patches' centroid and a turn about z in radians.
     - `centres_mm`, (patches, 2): the patches' centres in frame space.
+    - `chance`: the most that unrelated frames reach as their typical correlation.
     """
 
     numbers: Ints
@@ -32,6 +33,7 @@ class Measurements:
     typical: Floats
     slides: Floats
     centres_mm: Floats
+    chance: float
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -42,9 +44,21 @@ class Measurements:
         return np.asarray(np.diff(self.pairs[:, 1], prepend=-1) > 0)
 
     @cached_property
+    def measurable(self) -> Bools:
+        """For each pair, whether it says more than that its frames are far apart."""
+        return np.asarray(self.typical > max(self.chance, _ANATOMY_ALONE))
+
+    @cached_property
+    def closeness(self) -> Floats:
+        """For each step, the typical correlation of the node that it reaches with the last key."""
+        typical = np.zeros(len(self))
+        typical[self.pairs[self.nearest, 1]] = self.typical[self.nearest]
+        return typical[1:]
+
+    @cached_property
     def linked(self) -> Bools:
         """For each step from one node to the next, whether a measurable pair spans it."""
-        older, newer = self.pairs[self.nearest & (self.typical > MEASURABLE)].T
+        older, newer = self.pairs[self.nearest & self.measurable].T
         open_pairs = np.bincount(older, minlength=len(self)) - np.bincount(
             newer, minlength=len(self)
         )

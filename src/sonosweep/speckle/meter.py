@@ -12,7 +12,7 @@ from sonosweep.core.progress import counted
 from sonosweep.core.region import Region
 from sonosweep.core.threads import spread, thread_count
 from sonosweep.speckle.layout import Layout, speckle_layout
-from sonosweep.speckle.matching import Match, match, search
+from sonosweep.speckle.matching import Match, chance_correlation, match, search
 from sonosweep.speckle.measurements import Measurements
 from sonosweep.speckle.texture import Texture, speckle_texture
 
@@ -115,6 +115,7 @@ class Meter:
             typical=np.array([found.typical for _, found in rows]),
             slides=self._rigid(np.array([found.motion for _, found in rows]).reshape(-1, 2, 3)),
             centres_mm=centres_mm,
+            chance=chance_correlation(self._layout),
         )
 
     def _chain(self, texture: Texture, number: int) -> Callable[[], None] | None:

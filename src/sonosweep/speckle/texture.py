@@ -14,7 +14,7 @@ BRIGHTNESS, CONTRAST, WIDTH_X, WIDTH_Y, ANATOMY = range(5)
 TRAITS = 5
 
 # Gaussian widths in grain radii: the band's fine and coarse ends, and the contrast's window.
-_FINE, _COARSE, _WINDOW = 0.45, 0.8, 1.5
+_FINE, _COARSE, _WINDOW = 0.45, 0.8, 1.2
 _ANTI_ALIAS_WORKING_PX = 0.7
 _SATURATION = 1.2  # in units of the local contrast
 _FAINTEST_CONTRAST = 0.15  # grey levels in the band; rounding alone gives a third of it

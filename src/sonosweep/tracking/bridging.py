@@ -52,10 +52,9 @@ def bridge(path: Path, measured: Measurements, model: SpeckleModel, times_s: Flo
     near_mm, far_mm = model.curve.range_mm()
     lapses = np.diff(measured.numbers if times_s is None else times_s).clip(1e-6)
     known = np.flatnonzero(measured.linked)
-    typical = np.zeros(len(measured))
-    typical[measured.pairs[measured.nearest, 1]] = measured.typical[measured.nearest]
     depth_mm = np.median(model.curve.depths_mm)
-    seen_mm = model.curve.distance_mm(typical[1:], depth_mm).clip(far_mm, 2.5 * far_mm)
+    hinted = measured.closeness > measured.chance
+    seen_mm = model.curve.distance_mm(measured.closeness, depth_mm).clip(far_mm, 2 * far_mm)
     fast = np.array(status[1:]) == TOO_FAST
 
     steps, variances, gaps = path.steps.copy(), path.variances.copy(), []
@@ -64,14 +63,13 @@ def bridge(path: Path, measured: Measurements, model: SpeckleModel, times_s: Flo
         near = known[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS]
         speed = path.steps[near, 5].sum() / (lapses[near].sum() + 1e-12)
         gap = slice(start, stop)
-        sizes_mm = np.maximum(abs(speed) * lapses[gap], fast[gap] * seen_mm[gap])
+        count = stop - start
+        # A hand gathers speed, so the longer it stays out of range the faster it is likely to go.
+        beyond_mm = np.where(hinted[gap], seen_mm[gap], min(1.3 + 0.3 * count, 2.5) * far_mm)
+        sizes_mm = np.maximum(abs(speed) * lapses[gap], fast[gap] * beyond_mm)
         steps[gap] = 0
         steps[gap, 5] = np.copysign(sizes_mm, speed)
-        # Just beyond the curve's range a step is still roughly known; far beyond, it is a guess.
-        doubt_mm = np.maximum(sizes_mm, near_mm) * np.where(
-            fast[gap], sizes_mm / far_mm - 0.8, 0.7
-        ).clip(0.2, 1)
-        count = stop - start
+        doubt_mm = np.maximum(sizes_mm, near_mm) * np.where(fast[gap] & hinted[gap], 0.4, 0.8)
         variances[gap, :3] = (2 * SWAY_RAD) ** 2 * sizes_mm[:, None] * doubt_mm[:, None] / far_mm
         variances[gap, 3:5] = count * (0.25 * doubt_mm[:, None]) ** 2
         gaps.append((gap, doubt_mm))

@@ -54,7 +54,7 @@ def calibrate_scans(
         )
     grain_mm = np.mean([scan.footage.grain_mm() for scan in scans], axis=0)
     examples, delays = _examples(scans, grain_mm, None)
-    by_hand = all(each.poses is not None and not each.exact for each in examples)
+    by_hand = all(each.by_hand for each in examples)
     bands = _BANDS if by_hand else _BANDS[:1]
 
     best: tuple[SpeckleModel, HeldOut | None, list[Example]] | None = None

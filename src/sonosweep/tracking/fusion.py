@@ -8,7 +8,7 @@ from sonosweep.calibration.curve import OUTLIER_SD, decorrelation, reliance, sca
 from sonosweep.calibration.model import SpeckleModel
 from sonosweep.core.arrays import Bools, Floats, Ints, Singles
 from sonosweep.core.kernels import kernel
-from sonosweep.speckle.measurements import MEASURABLE, Measurements
+from sonosweep.speckle.measurements import Measurements
 from sonosweep.tracking.direction import find_course
 from sonosweep.tracking.graph import Graph
 from sonosweep.tracking.tissue import COEFFICIENT_SD, NOISE_TERMS, TERMS, Tissue
@@ -27,7 +27,7 @@ class Fusion:
     `misfit` and `weight`, (nodes, patches), give how much farther each patch seems to have moved
     than its frame, as `misfit / weight`. `correction` is the mean relative change of distance that
     the tissue's traits made. `unlike_sd` is the doubt in scale that comes of a sweep unlike the
-    calibration. `doubtful` is 1 for the steps that may truly point the other way.
+    calibration. `reversed_chance` is the chance that each step truly points the other way.
     """
 
     steps: Floats
@@ -36,7 +36,7 @@ class Fusion:
     weight: Floats
     correction: float
     unlike_sd: float
-    doubtful: Floats
+    reversed_chance: Floats
 
 
 def levers(sensed_mm: Floats, pivot_mm: Floats) -> Floats:
@@ -65,11 +65,10 @@ def fuse(measured: Measurements, model: SpeckleModel) -> Fusion:
     radius_mm = float(np.sqrt(measured.centres_mm.var(axis=0).sum()))
     # A pair that spans a break would tie its two sides together at a distance that it cannot know.
     breaks = np.concatenate([[0], np.cumsum(~measured.linked)])
-    usable = (breaks[measured.pairs[:, 0]] == breaks[measured.pairs[:, 1]]) & (
-        measured.typical > MEASURABLE / 2
-    )
+    usable = breaks[measured.pairs[:, 0]] == breaks[measured.pairs[:, 1]]
     pairs, correlations = measured.pairs[usable], measured.correlations[usable]
-    graph = Graph(pairs, len(measured), step_mm * np.array([2, 0.1 / radius_mm, 0.05 / radius_mm]))
+    bend = [max(2 * step_mm, far_mm / 2), 0.1 * step_mm / radius_mm, 0.05 * step_mm / radius_mm]
+    graph = Graph(pairs, len(measured), np.array(bend))
 
     speeds_mm = abs(positions[pairs[:, 1], 0] - positions[pairs[:, 0], 0]) / np.diff(pairs)[:, 0]
     steady = speeds_mm > 0.5 * np.average(speeds_mm, weights=speeds_mm + 1e-9)
@@ -80,7 +79,7 @@ def fuse(measured: Measurements, model: SpeckleModel) -> Fusion:
         noise, stretch = tissue.effects(coefficients, curve.half_width_mm(depths_mm))
         blocks, pulls, cross, inner, misfit, weight, spread = _normal_equations(
             correlations, pairs, positions, arms, table, table_mm[1], confidence,
-            noise, np.exp(stretch), tissue.terms, unit, steady & learning,
+            noise, np.exp(stretch), tissue.terms, tissue.lit, unit, steady & learning,
         )  # fmt: skip
         solve = graph.solver(blocks)
         update = solve(graph.gather(pulls) + graph.prior_pull(positions))
@@ -109,7 +108,7 @@ def fuse(measured: Measurements, model: SpeckleModel) -> Fusion:
         weight=weight,
         correction=float(np.average(-stretch, weights=weight + 1e-12)),
         unlike_sd=tissue.scale_sd,
-        doubtful=course.doubtful,
+        reversed_chance=course.reversed_chance,
     )
 
 
@@ -125,6 +124,7 @@ def _normal_equations(
     noise: Singles,
     stretch: Singles,
     terms: Singles,
+    lit: Singles,
     unit: float,
     learning: Bools,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats, float]:
@@ -157,6 +157,7 @@ def _normal_equations(
             weight = confidence[int(clean * (_TABLE_SIZE - 1))]
             size_of_miss = miss * miss * weight
             weight /= unit * unit * _SHARING * (1 + size_of_miss / (OUTLIER_SD * unit) ** 2)
+            weight *= min(lit[older, patch], lit[newer, patch])
             if clean > 0.35:
                 squares += min(size_of_miss, (2 * unit) ** 2)
                 counted += 0.92  # what that cap leaves of a unit Gaussian's variance

@@ -18,13 +18,14 @@ from sonosweep.tracking.unevenness import find_unevenness, travel_blocks
 
 _CORRECTION_SD = 0.15  # the share of the tissue correction that may be wrong, in scale
 _CORRECTION_SLOPE_SD = 0.1  # and in its slope over depth
-_FAN_CHANCE = 0.05
+_FAN_RAD, _FAN_CHANCE = 0.6, 0.025
 _OBLIQUE, _OBLIQUE_CHANCE = 0.3, 0.7  # a steady slide, a millimetre of travel
 _FOCUS_SD = 0.1  # share of half the picture's depth
 _GAIN_SD = 0.25
+_STEADY_MM, _MOST_UNSEEN = 0.12, 0.15
 _WANDER_BLOCKS = 12
 _UNLIKE_SD = 0.04
-_REVERSAL_SD = 1.0  # of the doubtful steps: twice their size, with a chance of a quarter
+_NOTED_CHANCE = 0.02
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -46,9 +47,9 @@ class Evidence:
             message = "The speckle is unlike the calibration's, which makes the scale uncertain."
             advice = "Check that the scanner's settings are the same, or give the length too."
             findings.append(Finding("unlike_calibration", message, advice))
-        if fusion.doubtful.any():
-            first, last = self.measured.numbers[np.flatnonzero(fusion.doubtful)[[0, -1]] + 1]
-            message = f"The probe may have turned back near frame {first}; it was taken not to."
+        if len(doubtful := np.flatnonzero(fusion.reversed_chance > _NOTED_CHANCE)):
+            first, last = self.measured.numbers[doubtful[[0, -1]] + 1]
+            message = f"It is not clear whether the probe turned back near frame {first}."
             advice = "Sweep in one direction without stopping, or give the length too."
             findings.append(Finding("possible_reversal", message, advice, (int(first), int(last))))
         return findings
@@ -77,8 +78,8 @@ def joint_path(
 
     bias, wander = _errors(evidence, model)
     half_mm = np.sqrt(3) * centres_mm.std(axis=0)
-    hands = [(SWAY_RAD, 0.5 / half, _FAN_CHANCE) for half in half_mm[[1, 0, 1]]]
-    hands += [(SWAY_MM, _OBLIQUE, _OBLIQUE_CHANCE)] * 2
+    hands = [(SWAY_RAD, 0.5 / half, _FAN_RAD, _FAN_CHANCE) for half in half_mm[[1, 0, 1]]]
+    hands += [(SWAY_MM, _OBLIQUE, np.inf, _OBLIQUE_CHANCE)] * 2
     axes = [
         Axis(steps, bias[axis], wander[axis], *hands[axis])
         for axis, steps in enumerate([*turns.T, *slides_mm.T])
@@ -91,7 +92,7 @@ def joint_path(
     along = _elevation(along_mm, bias[5], wander[5], far_mm, misplaced)
 
     along = replace(
-        along, modes=np.vstack([along.modes, _REVERSAL_SD * fusion.doubtful * along_mm])
+        along, modes=np.vstack([along.modes, 2 * np.sqrt(fusion.reversed_chance) * along_mm])
     )
 
     steadied = [tilt, *others, along]
@@ -115,12 +116,16 @@ def _errors(evidence: Evidence, model: SpeckleModel) -> tuple[Floats, Floats]:
     uneven = find_unevenness(fusion, depths_mm, centres_mm[:, 0], far_mm)
     reach_mm = levers(model.beam.sensed_mm(centres_mm), fusion.pivot_mm)[:, 1:].std(axis=0)
     radius_mm = np.sqrt(centres_mm.var(axis=0).sum())
-    down = np.hypot(uneven.bias[0], _CORRECTION_SLOPE_SD * fusion.correction)
-    scale = np.linalg.norm([uneven.bias[1], _CORRECTION_SD * fusion.correction, fusion.unlike_sd])
+    # Where no tracker has shown the steady errors on tissue, judge them by the random ones: real
+    # tissue has far more of both than a phantom, and disproportionately more of the steady.
+    unseen = 0.0 if trust.by_hand else min(uneven.wander**2 / _STEADY_MM, _MOST_UNSEEN)
+    down = np.linalg.norm([uneven.bias[0], unseen, _CORRECTION_SLOPE_SD * fusion.correction])
+    across = np.hypot(uneven.bias[1], unseen)
+    scale = np.linalg.norm([across, _CORRECTION_SD * fusion.correction, fusion.unlike_sd])
     # Slides are misled by anatomy that runs obliquely, which takes far more of it than scale does.
     slide = min(1.0, 0.3 + scale / 0.05)
     per_axis = np.array([*1 / reach_mm, 0.5 * slide / radius_mm, slide, 0.5 * slide, 1])
-    bias = per_axis * [down, *[uneven.bias[1]] * 4, scale]
+    bias = per_axis * [down, *[across] * 4, scale]
     return (
         np.maximum(bias, trust.bias),
         np.maximum(per_axis * uneven.wander, trust.wander),

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from sonosweep.calibration.beam import TYPICAL_TILT_GAIN, Beam, find_focus_mm
-from sonosweep.calibration.curve import fit_curve, unit_curve
+from sonosweep.calibration.curve import Curve, fit_curve, unit_curve
 from sonosweep.calibration.model import SpeckleModel
 from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
@@ -25,6 +25,9 @@ from sonosweep.tracking.sliding import fuse_slides
 
 _ROUNDS = 3
 _EVEN_ANATOMY_SD = 0.22  # even speckle has 0.1 to 0.16, tissue about twice that
+_TILT_GAINS = {TYPICAL_TILT_GAIN: 0.0, 0.5: 1.0, 1.0: 2.0}  # and the cost of believing each
+_LENS_UNEVENNESS = 0.15  # the deviation over depth of the logarithm of the curve's width
+_SENSE_NODES = 2.0
 _TREND_NODES = 3.0
 
 
@@ -41,6 +44,11 @@ class Example:
     def exact(self) -> bool:
         """Whether a stage set the poses: they are parallel, which no tracker's ever are."""
         return self.poses is not None and bool(abs(self._steps(np.zeros(2))[:, :3]).max() < 1e-7)
+
+    @property
+    def by_hand(self) -> bool:
+        """Whether a tracker gave the poses."""
+        return self.poses is not None and not self.exact
 
     def true_steps(self, pivot_mm: Floats) -> Floats:
         """The known twists about a pivot, (nodes - 1, 6), mirrored if need be to go towards +z."""
@@ -72,9 +80,9 @@ def trend(values: Floats, nodes: float = _TREND_NODES) -> Floats:
     return np.asarray(gaussian_filter1d(values, nodes, axis=0, mode="reflect"))
 
 
-def onward(steps_mm: Floats) -> Floats:
-    """The steps, signed by whether they go the way that the probe was then going."""
-    return np.asarray(steps_mm * np.where(trend(steps_mm, 10) < 0, -1, 1))
+def senses(steps_mm: Floats) -> Floats:
+    """The way that the probe was going at each step, 1 or -1, ignoring a tracker's jitter."""
+    return np.where(trend(steps_mm, _SENSE_NODES) < 0, -1.0, 1.0)
 
 
 def learn_model(
@@ -89,23 +97,58 @@ def learn_model(
     depths_mm = [beam.depth_mm(each.measured.centres_mm) for each in examples]
     beam = replace(beam, focus_mm=float(depths_mm[0].mean()), tilt_gain=TYPICAL_TILT_GAIN)
     seen_mm: list[Floats | None] = [None] * len(examples)
+    if all(each.by_hand for each in examples):
+        beam = _likeliest_beam(examples, beam)
     for _ in range(1 if all(each.exact for each in examples) else _ROUNDS):
-        rows = [_samples(each, beam, steps) for each, steps in zip(examples, seen_mm, strict=True)]
-        curve = fit_curve(*(np.concatenate(column) for column in zip(*rows, strict=True)))
-        beam = replace(beam, focus_mm=find_focus_mm(curve))
+        curve = _curve(examples, beam, seen_mm)
+        if beam.tilt_gain == TYPICAL_TILT_GAIN:
+            beam = replace(beam, focus_mm=find_focus_mm(curve))
         traits = _mean_traits(examples, depths_mm, curve.depths_mm)
         model = SpeckleModel(grain_mm=grain_mm, beam=beam, curve=curve, traits=traits, local=local)
-        seen_mm = [fuse(each.measured, model).steps[:, 0] for each in examples]
+        seen = [fuse(each.measured, model).steps for each in examples]
+        seen_mm = [steps[:, 0] for steps in seen]
+    return replace(model, curve=curve.scaled(_bias_by_depth(examples, model, seen)))
 
-    # Whatever bias the fusion has, it has on these sweeps too.
-    found_mm = known_mm = 0.0
-    for each, steps_mm in zip(examples, seen_mm, strict=True):
-        assert steps_mm is not None
-        found_mm += onward(steps_mm)[each.measured.linked].sum()
-        known_mm += onward(_known_steps(each, beam, steps_mm)[:, 0])[each.measured.linked].sum()
-    if not min(found_mm, known_mm) > 0:
+
+def _bias_by_depth(examples: list[Example], model: SpeckleModel, seen: list[Floats]) -> Floats:
+    """Known over seen travel at the curve's depths. Whatever bias the fusion has, it has here."""
+    beam, sides = model.beam, []
+    for example, steps in zip(examples, seen, strict=True):
+        both = np.stack([steps, _known_steps(example, beam, steps[:, 0])])
+        sides.append((both * senses(both[..., 0].T).T[..., None])[:, example.measured.linked])
+    found, known = np.concatenate(sides, axis=1)
+    if not min(found[:, 0].sum(), known[:, 0].sum()) > 0:
         raise _no_travel()
-    return replace(model, curve=curve.scaled(known_mm / found_mm))
+    scale = known[:, 0].sum() / found[:, 0].sum()
+    if all(each.by_hand for each in examples):
+        # One stretch that was too fast, or where the tracker slipped, must not set the scale.
+        found_mm, known_mm = (trend(each[:, 0], _SENSE_NODES).clip(1e-9) for each in (found, known))
+        scale = np.quantile(known_mm / found_mm, 0.5, weights=found_mm, method="inverted_cdf")
+    centres_mm = examples[0].measured.centres_mm
+    sensed_mm = beam.sensed_mm(centres_mm)[:, 1]
+    line = np.polyfit(beam.depth_mm(centres_mm), sensed_mm - sensed_mm.mean(), 1)
+    excess_tilt = found[:, 1].sum() / found[:, 0].sum() - known[:, 1].sum() / known[:, 0].sum()
+    excess = (excess_tilt * np.polyval(line, model.curve.depths_mm)).clip(-0.3, 0.3)
+    return np.asarray(scale * np.exp(-excess))
+
+
+def _curve(examples: list[Example], beam: Beam, seen_mm: list[Floats | None]) -> Curve:
+    rows = [_samples(each, beam, steps) for each, steps in zip(examples, seen_mm, strict=True)]
+    return fit_curve(*(np.concatenate(column) for column in zip(*rows, strict=True)))
+
+
+def _likeliest_beam(examples: list[Example], beam: Beam) -> Beam:
+    """Anatomy senses a tilt in full, and even speckle hardly at all.
+
+    In a tracked fan, too low a gain leaves the curve's width varying more than a lens can make it.
+    """
+
+    def cost(gain: float) -> float:
+        curve = _curve(examples, replace(beam, tilt_gain=gain), [None] * len(examples))
+        unevenness = np.log(curve.half_width_mm(curve.depths_mm)).std() / _LENS_UNEVENNESS
+        return float(unevenness**2 + _TILT_GAINS[gain])
+
+    return replace(beam, tilt_gain=min(_TILT_GAINS, key=cost))
 
 
 def _no_travel() -> InputError:
@@ -134,7 +177,7 @@ def known_positions(example: Example, beam: Beam, seen_mm: Floats | None) -> Flo
         unit_mm = unit_curve().distance_mm(measured.typical, 0).clip(max=3)
         seen_mm = np.diff(find_course(measured, unit_mm, 0.15).positions_mm)
     steps = _known_steps(example, beam, seen_mm)
-    if example.poses is not None and not example.exact:
+    if example.by_hand:
         detail = np.where(measured.linked, abs(seen_mm) / (trend(abs(seen_mm)) + 1e-9), 1)
         steps = trend(steps, 0.7) if first else trend(steps) * detail[:, None]
     return np.cumsum(np.vstack([np.zeros(3), steps]), axis=0)

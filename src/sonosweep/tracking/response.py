@@ -8,16 +8,17 @@ from scipy.optimize import minimize_scalar
 from sonosweep.calibration.model import Response
 from sonosweep.core.arrays import Floats
 from sonosweep.tracking.joint import Evidence
-from sonosweep.tracking.learning import Example, onward, trend
+from sonosweep.tracking.learning import Example, senses, trend
 
 Tracked = tuple[Example, Evidence]
 
 _SLIDES = [3, 4, 2]  # x, y and the turn about z, among the parts of a twist
 _NODES_A_SAMPLE = 8  # neighbouring steps share their errors
-_POWER_SD = 0.3
+_POWER_SD = 0.2
 _MOST_GAIN = 3.0
 _CLEAR_SD = 2.0  # a skew within this many of its own deviations is ignored
-_LASTING = 0.6  # the share of a skew that is the set-up's, and not the scanned tissue's
+# The share of each skew that is the set-up's. A lateral one is mostly the scanned tissue's own.
+_LASTING = np.array([0.0, 0.8, 0.8])
 _SKEW_PARTS = 5
 
 
@@ -47,15 +48,13 @@ def learn_response(tracked: list[Tracked]) -> Response:
         return Response()
     sides = [side_by_side(*each) for each in tracked]
     seen, true = (np.concatenate(side) for side in zip(*sides, strict=True))
-    senses = np.repeat(
-        [1 if each.forward else -1 for each, _ in tracked], [len(a) for a, _ in sides]
-    )
-    forward = bool(senses.sum() >= 0)
+    ways = np.repeat([1 if each.forward else -1 for each, _ in tracked], [len(a) for a, _ in sides])
+    forward = bool(ways.sum() >= 0)
     seen_slides, true_slides = seen[:, _SLIDES], true[:, _SLIDES]
     gains = _slide_gains(seen_slides, true_slides)
-    skew = _skew(true_slides - gains * seen_slides, true[:, 5] * senses * (1 if forward else -1))
+    skew = _skew(true_slides - gains * seen_slides, true[:, 5] * ways * (1 if forward else -1))
     return replace(
-        _speed_response(abs(seen[:, 5]), onward(true[:, 5])),
+        _speed_response(abs(seen[:, 5]), true[:, 5] * senses(true[:, 5])),
         slide_gains=tuple(gains.tolist()),
         skew=tuple(skew.tolist()),
         forward=forward,

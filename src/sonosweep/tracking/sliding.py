@@ -3,8 +3,10 @@
 import numpy as np
 
 from sonosweep.core.arrays import Floats
-from sonosweep.speckle.measurements import MEASURABLE, Measurements
+from sonosweep.speckle.measurements import Measurements
 from sonosweep.tracking.graph import Graph
+
+_TURNS_BELIEVED = (0.25, 0.55)  # from not at all to in full, by the correlation
 
 
 def fuse_slides(measured: Measurements) -> Floats:
@@ -12,7 +14,7 @@ def fuse_slides(measured: Measurements) -> Floats:
 
     A step that no pair spans is zero.
     """
-    usable = measured.typical > MEASURABLE
+    usable = measured.measurable
     if not usable.any():
         return np.zeros((len(measured) - 1, 3))
     pairs, shared = measured.pairs[usable], measured.typical[usable] ** 2
@@ -22,4 +24,7 @@ def fuse_slides(measured: Measurements) -> Floats:
     graph = Graph(pairs, len(measured), bend=np.array([100.0]))
     solve = graph.solver(weights[:, None, None])
     slides = solve(graph.gather((weights[:, None] * measured.slides[usable])[:, None]))
-    return np.asarray(np.diff(slides, axis=0, prepend=0) * measured.linked[:, None])
+    steps = np.diff(slides, axis=0, prepend=0) * measured.linked[:, None]
+    # Where little speckle is shared the match follows the anatomy, whose drift looks like a turn.
+    steps[:, 2] *= np.interp(measured.closeness, _TURNS_BELIEVED, [0, 1])
+    return np.asarray(steps)

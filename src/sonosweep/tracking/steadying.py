@@ -16,12 +16,15 @@ from scipy.special import expit, logsumexp, softmax
 from sonosweep.core.arrays import Floats
 
 # A hand's typical sway after one millimetre of travel; it grows as the travel's square root.
-SWAY_RAD, SWAY_MM = np.radians(0.4), 0.2
+SWAY_RAD, SWAY_MM = np.radians(0.35), 0.2
 _LEVELS = {0.25: 0.1, 0.5: 0.25, 1.0: 0.35, 2.0: 0.2, 4.0: 0.1}  # times the typical: probability
 _SMOOTH_MM = {0.3: 0.3, 1.5: 0.7}
 _FAN_SMOOTH_MM = 30.0
-_MOTOR_LOG_ODDS = -2.0
+_MOTOR_LOG_ODDS = -3.0
 _MOTOR_LEVEL = 0.01
+_MOST_TELLING = (
+    20  # waves' worth of evidence; the errors' own size is not known well enough for more
+)
 _SHARED_WAVES = 3
 
 
@@ -30,7 +33,8 @@ class Axis:
     """One axis' measured steps, their errors, and what a hand does about it.
 
     `bias` is a millimetre of travel, `wander` and `sway` after one millimetre. `fan_rate` is the
-    size, a millimetre, of a deliberate steady motion, and `fan_chance` its probability.
+    size, a millimetre, of a deliberate steady motion, `fan_most`
+    its size over a whole sweep, and `fan_chance` its probability.
     """
 
     steps: Floats
@@ -38,6 +42,7 @@ class Axis:
     wander: float
     sway: float
     fan_rate: float
+    fan_most: float
     fan_chance: float
 
 
@@ -68,16 +73,18 @@ def steady(axes: list[Axis], travel_mm: Floats, detail_mm: float) -> list[Steadi
         on_grid = idct(waves, norm="ortho") * np.sqrt(total_mm / count)
         return np.diff(np.interp(along_mm, grid_mm, np.concatenate([[0], np.cumsum(on_grid)])))
 
-    weighed = []
+    weighed, motor_odds = [], _MOTOR_LOG_ODDS
     for axis in axes:
         waves, (spectra, chances) = to_waves(axis.steps), _ways_of_moving(axis, frequency, total_mm)
         noise = axis.wander**2 + 1e-14 + axis.bias**2 * total_mm * (frequency == 0)
         spread = (spectra + noise)[:, telling]
-        scores = np.log(chances) - (waves[telling] ** 2 / spread + np.log(spread)).sum(axis=1) / 2
+        misfits = (waves[telling] ** 2 / spread + np.log(spread)).sum(axis=1) / 2
+        scores = np.log(chances) - misfits * min(1, _MOST_TELLING / telling.sum())
         weighed.append((waves, spectra / (spectra + noise), noise, scores))
-    motor = expit(
-        _MOTOR_LOG_ODDS + sum(scores[0] - logsumexp(scores[1:]) for *_, scores in weighed)
-    )
+        # Only a measurement that would have shown a hand's sway can vouch for a motor.
+        vouching = scores[0] - logsumexp(scores[1:])
+        motor_odds += vouching if axis.wander < axis.sway / 4 else min(vouching, 0)
+    motor = expit(motor_odds)
 
     results = []
     for axis, (waves, gains, noise, scores) in zip(axes, weighed, strict=True):
@@ -99,7 +106,8 @@ def steady(axes: list[Axis], travel_mm: Floats, detail_mm: float) -> list[Steadi
 
 def _ways_of_moving(axis: Axis, frequency: Floats, total_mm: float) -> tuple[Floats, Floats]:
     """The spectrum of each way, (ways, waves), and its probability. The first way is a motor's."""
-    fan = axis.fan_rate**2 * min(total_mm, _FAN_SMOOTH_MM) / (1 + (frequency * _FAN_SMOOTH_MM) ** 2)
+    power = min(axis.fan_rate**2 * min(total_mm, _FAN_SMOOTH_MM), axis.fan_most**2 / total_mm)
+    fan = power / (1 + (frequency * _FAN_SMOOTH_MM) ** 2)
     spectra, chances = [np.full(len(frequency), (_MOTOR_LEVEL * axis.sway) ** 2)], [1.0]
     for level, smooth_mm, fanning in product(_LEVELS, _SMOOTH_MM, (False, True)):
         spectra.append(

@@ -22,6 +22,7 @@ COEFFICIENT_SD = np.array([0.01, 0.03, 0.03, 0.03, 0.03, 0.03, 0.5, 0.5, 0.5, 0.
 # Tissue matters most where the beam is thick but its speckle decorrelates quickly, out of focus:
 # its effect goes as the curve's width to about this power.
 _WIDTH_POWER = -2.5
+_HALF_LIT = 0.5  # the darkness at which a patch counts half, being largely noise
 # A smoother picture has wider grains, with this much less contrast and this much more anatomy.
 _SMOOTHING_CONTRAST, _SMOOTHING_ANATOMY = -1.75, 1.3
 _CONTRAST_OF_TISSUE = 0.1  # a whole sweep's contrast changes by more only with the display
@@ -31,10 +32,12 @@ _SMOOTHING_SD, _WIDTH_SD, _CONTRAST_SD = 0.08, 0.3, 0.04
 
 @dataclass(frozen=True, eq=False)
 class Tissue:
-    """`terms` is (nodes, patches, TERMS), zero where a patch is dead. `scale_sd` is the doubt that
-    comes of the sweep as a whole looking unlike the calibration."""
+    """`terms` is (nodes, patches, TERMS), zero where a patch is dead, and `lit` is each patch's
+    weight. `scale_sd` is the doubt that comes of the whole sweep looking unlike the calibration.
+    """
 
     terms: Singles
+    lit: Singles
     scale_sd: float
 
     @classmethod
@@ -57,7 +60,7 @@ class Tissue:
 
         terms = np.concatenate([np.ones_like(darkness), darkness, texture, texture], -1, dtype="f4")
         terms[~alive] = 0
-        return cls(terms, scale_sd)
+        return cls(terms, 1 / (1 + (terms[..., 1].clip(0) / _HALF_LIT) ** 2), scale_sd)
 
     def effects(self, coefficients: Floats, widths_mm: Floats) -> tuple[Singles, Singles]:
         """Each node's and patch's added noise, and the logarithm of the factor on its distances."""

@@ -18,6 +18,7 @@ Learner = Callable[[list[Example]], SpeckleModel]
 
 _FOLDS = 3
 _FEWEST_STEPS = 10
+_FULL_MODEL = 0.4  # a whole sweep's variance over a third's, with the whole calibration behind it
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ def _trials(
     held: list[Example], rest: list[Example], learn: Learner
 ) -> tuple[SpeckleModel, list[_Trial]]:
     model = learn(rest)
-    loose = [(each, Evidence.of(each.measured, model)) for each in rest if not each.exact]
+    loose = [(each, Evidence.of(each.measured, model)) for each in rest if each.by_hand]
     model = replace(model, response=learn_response(loose))
     return model, [_Trial(each, model, Evidence.of(each.measured, model)) for each in held]
 
@@ -108,6 +109,8 @@ def _trust(trials: list[_Trial]) -> Trust:
     # The wander explains part of a stretch's mean error, but also stays in the calibration itself.
     # On a stage and a phantom it is all there is.
     bias = np.average(np.square(rates), axis=0, weights=lengths_mm) - wander / np.mean(lengths_mm)
-    by_hand = not all(trial.example.exact for trial in trials)
-    bias = by_hand * bias.clip(0) + wander / sum(lengths_mm)
-    return Trust(bias=tuple(np.sqrt(bias).tolist()), wander=tuple(np.sqrt(wander).tolist()))
+    by_hand = any(trial.example.by_hand for trial in trials)
+    bias = _FULL_MODEL * by_hand * bias.clip(0) + wander / sum(lengths_mm)
+    return Trust(
+        bias=tuple(np.sqrt(bias).tolist()), wander=tuple(np.sqrt(wander).tolist()), by_hand=by_hand
+    )
