@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from sonosweep import Image, locate
 from sonosweep.registration.inputs import as_grid
+from sonosweep.registration.refinement import Refiner
 from sonosweep.registration.scene import Scene
+from sonosweep.registration.search import Proposer, _with_copies
 from sonosweep.registration.second_opinion import advantage
 from sonosweep.registration.similarity import Fits
 from sonosweep.registration.verdict import judge
@@ -163,3 +165,18 @@ def test_a_weak_match_on_half_the_part_needs_the_second_opinion():
     assert judge(fits(1.0), True, chance=0, advantage=1) == "found"
     assert judge(fits(0.5), True, chance=0, advantage=1) == "not_found"
     assert judge(fits(0.5), True, chance=0, advantage=4) == "found"
+
+
+def test_one_lucky_hit_on_a_repeating_pattern_reveals_the_others():
+    images = (
+        picture(*view, field=lambda p: tissue(p % 30)) for view in (((50, 50), POSE), ((150, 150),))
+    )
+    scene = Scene(
+        *(as_grid(image, None, "it", zero_is_unknown=False) for image in images), np.zeros(3)
+    )
+    refiner = Refiner(scene, True)
+
+    proposer = Proposer(scene, scene.step_mm, by_direction=False, detail=1)
+    fits = _with_copies(proposer, refiner, refiner.assess(POSE[None], climb=True))
+
+    assert judge(fits, True, chance=0, advantage=0) == "ambiguous"

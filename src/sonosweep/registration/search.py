@@ -48,11 +48,10 @@ class Proposer:
         probe, pattern = cue(*images, step_mm, detail * (96 if is_slice else 192))
         self._scanner = Scanner(probe, pattern, scene.bounds, scene.shape.radius_mm)
 
-    def propose(self, count: int, *, mirrored: bool = False) -> tuple[Floats, Ints]:
+    def propose(self, count: int, turns: Floats | None = None) -> tuple[Floats, Ints]:
         """Up to `count` distinct poses and their peaks in the scan, best first."""
         scene, apart_mm = self.scene, 1.5 * self.step_mm
-        turns = self.turns @ _MIRROR if mirrored else self.turns
-        poses, peaks = self._scanner.best(turns, 8 * count)
+        poses, peaks = self._scanner.best(self.turns if turns is None else turns, 8 * count)
         allowed = np.flatnonzero(scene.bounds.allow(poses, apart_mm, scene.shape.radius_mm))
         chosen = allowed[scene.shape.distinct(poses[allowed], apart_mm, count)]
         return poses[chosen], peaks[chosen]
@@ -84,7 +83,8 @@ def search(scene: Scene, modalities: tuple[bool, ...]) -> Outcome:
         pool.append(starts)
     outcomes = []
     for refiner in refiners:
-        fits = refiner.with_slides(refiner.shaken(refiner.narrow(np.concatenate(pool), effort)))
+        fits = refiner.shaken(refiner.narrow(np.concatenate(pool), effort))
+        fits = refiner.with_slides(fits)
         evidence = _chance(refiner, fits), advantage(scene, fits.poses[:_CONTENDERS])
         judged = verdict.judge(fits, refiner.same, *evidence)
         outcomes.append(
@@ -102,7 +102,15 @@ def _quick(proposer: Proposer, refiner: Refiner, effort: float) -> tuple[Fits, I
         winner = proposer.scene.shape.distances_mm(starts[:count], fits.poses[0]).argmin()
         if len(others := starts[count:][peaks[count:] > _TWIN_PEAK * peaks[winner]]):
             fits = refiner.ranked(fits, refiner.challengers(others, fits.poses[:1], effort / 2))
+        if not proposer.scene.is_solid and not proposer.scene.full.grid.is_flat:
+            fits = _with_copies(proposer, refiner, fits)  # the scan misses a slice most easily
     return refiner.with_slides(fits), peaks
+
+
+def _with_copies(proposer: Proposer, refiner: Refiner, fits: Fits) -> Fits:
+    """Scan again at the best place's rotation: a lucky hit may be one of many repeats."""
+    starts, _ = proposer.propose(_CONTENDERS, fits.poses[:1, :3, :3])
+    return refiner.ranked(fits, refiner.challengers(starts, fits.poses[:1], 0.5))
 
 
 def _is_clear(fits: Fits, refiner: Refiner) -> bool:
@@ -134,7 +142,7 @@ def _unless_mirrored(outcome: Outcome, proposer: Proposer, peaks: Ints, effort: 
     if is_slice or scene.bounds.angle_rad < math.pi or verdict.is_flawless(fits):
         return outcome
     starts, mirrored_peaks = proposer.propose(
-        round(effort * refiner.stages[1].candidates), mirrored=True
+        round(effort * refiner.stages[1].candidates), proposer.turns @ _MIRROR
     )
     if mirrored_peaks.max(initial=0) > _MIRROR_PEAK * peaks.max(initial=0):
         mirrored = refiner.challengers(starts, fits.poses[:1], effort / 2)
