@@ -17,7 +17,8 @@ _SHARING = 2.0  # neighbouring blocks share their noise, so they count as this m
 _SETTLED = 0.02  # of a node's spacing
 _SLACKS = tuple(product((1e-6, 1.0), (1e-6, 0.1, 0.3, 1.0)))
 # The shift that no number of matches averages out, as a share of the finest scale compared.
-_MISMATCH = {True: 0.1, False: 0.35}  # by whether the modality is the same
+_MISMATCH = {True: 0.1, False: 0.25}  # by whether the modality is the same
+_ACROSS_MODALITIES_MM = 0.4  # and at least this on each axis, which is about 1 mm in all
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +114,10 @@ class Fitter:
         regions = Matches(np.tensordot(members, matches.stiffness, 1), members @ matches.pulls)
         firmness = np.trace(regions.stiffness, axis1=1, axis2=2).sum() / 3
         excess = max((regions.misfits - 1 / _SHARING).sum(), 0) / firmness
-        least_mm = _MISMATCH[len(self.similarity.channels) == 1] * self.similarity.step_mm
+        same = len(self.similarity.channels) == 1
+        least_mm = max(
+            _MISMATCH[same] * self.similarity.step_mm, _ACROSS_MODALITIES_MM * (not same)
+        )
         return float(np.sqrt(least_mm**2 + excess))
 
     def _points_mm(self, guess: Guess) -> Floats:

@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
-from sonosweep.core.arrays import Bools, Floats, Ints
+from sonosweep.core.arrays import Bools, Bytes, Floats, Ints
 from sonosweep.core.geometry import invert, move
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.registration.climbing import interpolate
@@ -34,7 +35,17 @@ def compounded(scan: Scan, poses: Floats, voxel_mm: float, frames: slice = slice
     compounder.add(scan.sweep.frames[frames], part)
     compounder.end_sweep()
     volume = compounder.volume()
-    return Grid(volume.array.astype(np.float32), volume.world_from_index).keeping(volume.array > 0)
+    return Grid(volume.array.astype(np.float32), volume.world_from_index).keeping(
+        _echoes(volume.array)
+    )
+
+
+def _echoes(grey: Bytes) -> Bools:
+    """Black that reaches the outside is shadow or lost contact, not anatomy; a cyst is enclosed."""
+    pieces = ndimage.label(np.pad(grey <= 1, 1, constant_values=True))[0]
+    blind = (pieces == 1)[1:-1, 1:-1, 1:-1] & (grey > 0)
+    known: Bools = (grey > 0) & ~ndimage.binary_dilation(blind)
+    return known if known.any() else grey > 0
 
 
 class Matches(NamedTuple):

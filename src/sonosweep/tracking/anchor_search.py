@@ -6,10 +6,11 @@ from itertools import product
 from typing import get_args
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
-from sonosweep.core.geometry import move
+from sonosweep.core.geometry import move, pose_from_twist
 from sonosweep.core.progress import announce, counted
 from sonosweep.registration.grids import Grid
 from sonosweep.registration.refinement import Refiner
@@ -25,9 +26,11 @@ from sonosweep.volume.scan import Scan
 
 _STRETCHES = (0.77, 1.3)  # a rigid search forgives about an eighth either way
 _MOST_STRETCH = 2.5
+_CHALLENGES, _GAIN = 3, 1.03  # a leader is challenged anew if it is this much stronger
 _MOST_PIECES = 9
 _VOXELS_ACROSS = 50
 _PLACES_PER_EFFORT = 60_000
+_COPIES = 3
 _KEPT = 2  # places from each rigid search
 _LEVELS = ((0.5, 5000), (0.25, 20_000))  # shares of the step, and samples
 
@@ -98,9 +101,9 @@ class Search:
         effort = max((shifts / _PLACES_PER_EFFORT) ** 0.5, 1) * (1 if same else 2)
         refiner = Refiner(scene, same)
         proposer = Proposer(scene, scene.step_mm, by_direction=not same, detail=1 if same else 2)
-        for mirrored in (False, True):
+        for turns in (proposer.turns, -proposer.turns):  # the second are mirror images
             count = round(effort * refiner.stages[0].candidates)
-            starts, _ = proposer.propose(count, mirrored=mirrored)
+            starts, _ = proposer.propose(count, turns)
             for pose in refiner.narrow(starts, effort).poses[:_KEPT]:
                 yield self._bent(Guess(pose @ scene.centred_from_part, amounts), frames, same)
 
@@ -150,10 +153,29 @@ class Search:
         found += [
             self._bent(place.guess, slice(None), same) for place in self._ranked(not same)[:_KEPT]
         ]
-        for leader in self._ranked(same)[:1]:
-            if not any(leader.is_like(other, self.step_mm) for other in self._challenged[same]):
-                self._challenged[same].append(leader)
-                found += [self._bent(twin, slice(None), same) for twin in self._twins(leader)]
+        tried = self._challenged[same]
+        for _ in range(_CHALLENGES):
+            leader = next(iter(self._ranked(same)), None)
+            if leader is None or any(leader.strength < _GAIN * old.strength for old in tried[-1:]):
+                return
+            starts = [] if self._judge(same).is_clear else list(self._nudged(leader))
+            if not any(leader.is_like(old, self.step_mm) for old in tried):
+                starts += [*self._twins(leader), *self._copies(leader, same)]
+            tried.append(leader)
+            found += [self._bent(start, slice(None), same) for start in starts]
+
+    def _nudged(self, place: Place) -> Iterator[Guess]:
+        """Starts all round a place, since a weak match has false summits nearby."""
+        guess, usable = place.guess, self.scan.trajectory.usable
+        stretch = self.bending.stretch(guess.amounts, self.scan.region.centre_mm)
+        points = self.scan.region.points_mm[::40]
+        target = move(self.bending.poses(guess.amounts)[usable], points).reshape(-1, 3)
+        for factor in (0.88, 1.0, 1.14):
+            amounts = self.bending.stretched(stretch * factor)
+            source = move(self.bending.poses(amounts)[usable], points).reshape(-1, 3)
+            yield Guess(guess.placement @ _rigid_fit(source, target), amounts)
+        for shift in np.vstack([np.eye(3), -np.eye(3)]) * self.step_mm / 2:
+            yield replace(guess, placement=pose_from_twist([0, 0, 0, *shift]) @ guess.placement)
 
     def _twins(self, place: Place) -> Iterator[Guess]:
         guess = place.guess
@@ -165,6 +187,14 @@ class Search:
             flip[:3, :3] = (axes * signs) @ axes.T
             flip[:3, 3] = middle_mm - flip[:3, :3] @ middle_mm
             yield replace(guess, placement=flip @ guess.placement)
+
+    def _copies(self, place: Place, same: bool) -> Iterator[Guess]:
+        """The best shifts of a place with its shape and rotation: it may be one of many repeats."""
+        guess = place.guess
+        scene = self._scene(guess.amounts, slice(None))
+        proposer = Proposer(scene, scene.step_mm, by_direction=not same, detail=3)
+        for pose in proposer.propose(_COPIES, guess.placement[None, :3, :3])[0]:
+            yield replace(guess, placement=pose @ scene.centred_from_part)
 
     def _judge(self, same: bool) -> Answer:
         return judge(self._ranked(same), same, self.scan.trajectory.mirror_settled)
@@ -178,3 +208,10 @@ class Search:
             if not a.is_like(b, self.step_mm):
                 return Answer("ambiguous", True)
         return min(answers, key=lambda answer: get_args(Verdict).index(answer.verdict))
+
+
+def _rigid_fit(source: Floats, target: Floats) -> Floats:
+    """The rigid motion that lays some points best on others."""
+    start, end = source.mean(axis=0), target.mean(axis=0)
+    turn = Rotation.align_vectors(target - end, source - start)[0]
+    return pose_from_twist([*turn.as_rotvec(), *(end - turn.apply(start))])

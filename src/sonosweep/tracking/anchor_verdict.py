@@ -39,7 +39,7 @@ class Place:
 
         Pairing the blocks cancels what both explain, such as one large round organ.
         """
-        typical = np.nanmean(rival.explained)
+        typical = np.nanmean(rival.explained) * rival.fit.overlaps[0] ** 0.5
         gains = self.explained - np.where(np.isnan(rival.explained), typical, rival.explained)
         gains = gains[np.isfinite(gains)]
         return float(gains.sum() / (gains.std() * len(gains) ** 0.5 + 1e-9))
