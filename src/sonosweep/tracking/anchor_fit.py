@@ -13,7 +13,8 @@ from sonosweep.tracking.anchor_bending import Bending
 from sonosweep.tracking.anchor_matches import Blocks, Matches
 
 _USUAL_RESPONSE = 0.6
-_SHARING = 2.0  # neighbouring blocks share their noise, so they count as this many times fewer
+# Neighbouring blocks share their errors, so they count as this many times fewer.
+_SHARING = {True: 2.0, False: 6.0}  # by whether the modality is the same
 _SETTLED = 0.02  # of a node's spacing
 _SLACKS = tuple(product((1e-6, 1.0), (1e-6, 0.1, 0.3, 1.0)))
 # The shift that no number of matches averages out, as a share of the finest scale compared.
@@ -58,7 +59,7 @@ class Fitter:
             if not matches.matched.any():
                 break
             system, target = _equations(matches, slopes, amounts)
-            step = _posterior(system, self.widths) @ target - amounts
+            step = _best_amounts(system, target, self.widths) - amounts
             moved = np.linalg.norm(slopes[matches.matched] @ step, axis=1)
             nodes = np.sqrt(np.mean(moved**2)) / self.similarity.step_mm
             amounts = amounts + step / max(nodes, 1)
@@ -85,9 +86,8 @@ class Fitter:
         system, target = _equations(fitter._matches(guess), self._slopes(guess), guess.amounts)
 
         def likelihood(widths: Floats) -> float:
-            whitened = np.eye(len(widths)) + system * np.outer(widths, widths)
-            fit = (widths * target) @ np.linalg.solve(whitened, widths * target)
-            return float(fit - np.linalg.slogdet(whitened)[1])
+            fit = target @ _best_amounts(system, target, widths)
+            return float(fit - np.linalg.slogdet(_whitened(system, widths))[1])
 
         widths = max((self.bending.widths(*slack) for slack in _SLACKS), key=likelihood)
         return replace(fitter, widths=widths)
@@ -99,7 +99,8 @@ class Fitter:
         through the speed of sound, pressure, or edges that each modality shows elsewhere.
         """
         matches, slopes = self._matches(guess), self._slopes(guess)
-        covariance = _posterior(_equations(matches, slopes, guess.amounts)[0], self.widths)
+        whitened = _whitened(_equations(matches, slopes, guess.amounts)[0], self.widths)
+        covariance = np.linalg.inv(whitened) * np.outer(self.widths, self.widths)
         variances, axes = np.linalg.eigh(covariance)
         centres = self.blocks.means(self._points_mm(guess))
         fields = _smooth_fields(centres, matches) * self._mismatch_mm(matches, centres)
@@ -113,12 +114,16 @@ class Fitter:
         members = (region == np.unique(region[matches.matched])[:, None]).astype(float)
         regions = Matches(np.tensordot(members, matches.stiffness, 1), members @ matches.pulls)
         firmness = np.trace(regions.stiffness, axis1=1, axis2=2).sum() / 3
-        excess = max((regions.misfits - 1 / _SHARING).sum(), 0) / firmness
-        same = len(self.similarity.channels) == 1
+        excess = max((regions.misfits - 1 / _SHARING[self._same]).sum(), 0) / firmness
+        same = self._same
         least_mm = max(
             _MISMATCH[same] * self.similarity.step_mm, _ACROSS_MODALITIES_MM * (not same)
         )
         return float(np.sqrt(least_mm**2 + excess))
+
+    @property
+    def _same(self) -> bool:
+        return len(self.similarity.channels) == 1
 
     def _points_mm(self, guess: Guess) -> Floats:
         return self.blocks.points_mm(self.bending.poses(guess.amounts))
@@ -136,7 +141,9 @@ class Fitter:
         if not found.matched.any():
             return found
         claimed = np.trace(found.stiffness, axis1=1, axis2=2).sum()
-        trust = self.response / (_SHARING * max(np.square(found.pulls).sum() / claimed, 0.1))
+        trust = self.response / (
+            _SHARING[self._same] * max(np.square(found.pulls).sum() / claimed, 0.1)
+        )
         return Matches(found.stiffness * trust * self.response, found.pulls * trust)
 
 
@@ -153,9 +160,13 @@ def _equations(matches: Matches, slopes: Floats, amounts: Floats) -> tuple[Float
     return system, rows.T @ matches.pulls[used].ravel() + system @ amounts
 
 
-def _posterior(system: Floats, widths: Floats) -> Floats:
-    scale = np.outer(widths, widths)
-    return np.asarray(np.linalg.inv(np.eye(len(widths)) + system * scale) * scale)
+def _whitened(system: Floats, widths: Floats) -> Floats:
+    """The information of the prior and the matches together, for amounts over their widths."""
+    return np.asarray(np.eye(len(widths)) + system * np.outer(widths, widths))
+
+
+def _best_amounts(system: Floats, target: Floats, widths: Floats) -> Floats:
+    return np.asarray(widths * np.linalg.solve(_whitened(system, widths), widths * target))
 
 
 def _smooth_fields(centres: Floats, matches: Matches) -> Floats:

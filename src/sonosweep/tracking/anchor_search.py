@@ -1,6 +1,6 @@
 """Finds a sweep of uncertain shape and handedness in a reference, or finds that it cannot."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import get_args
@@ -12,6 +12,7 @@ from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.geometry import move, pose_from_twist
 from sonosweep.core.progress import announce, counted
+from sonosweep.core.threads import spread
 from sonosweep.registration.grids import Grid
 from sonosweep.registration.refinement import Refiner
 from sonosweep.registration.scene import Pyramid, Scene
@@ -26,13 +27,13 @@ from sonosweep.volume.scan import Scan
 
 _STRETCHES = (0.77, 1.3)  # a rigid search forgives about an eighth either way
 _MOST_STRETCH = 2.5
-_CHALLENGES, _GAIN = 3, 1.03  # a leader is challenged anew if it is this much stronger
+_CHALLENGES, _GAIN = 3, 1.03  # a leader is restarted anew if it is this much stronger
 _MOST_PIECES = 9
-_VOXELS_ACROSS = 50
+_VOXELS_ACROSS = 70
 _PLACES_PER_EFFORT = 60_000
 _COPIES = 3
 _KEPT = 2  # places from each rigid search
-_LEVELS = ((0.5, 5000), (0.25, 20_000))  # shares of the step, and samples
+_LEVELS = ((0.4, 4000), (0.2, 20_000))  # shares of the step, and samples; twice across modalities
 
 
 class Search:
@@ -50,25 +51,38 @@ class Search:
         self.step_mm = min(whole.step_mm, max(self._side_mm / 5, whole.voxel_mm))
         self._scales_mm = [max(share * self.step_mm, whole.voxel_mm) for share, _ in _LEVELS]
         self._margin_mm = 0.4 * whole.shape.radius_mm + self.step_mm
-        self._blocks: dict[tuple[float, bool], Blocks] = {}
-        self._found: dict[bool, list[Place]] = {True: [], False: []}  # by `same` modality
+        self._blocks = {
+            (scale_mm, same): self._sampled(scale_mm, samples, same)
+            for scale_mm, (_, samples) in zip(self._scales_mm, _LEVELS, strict=True)
+            for same in (True, False)
+        }
+        self._ranked: dict[bool, list[Place]] = {True: [], False: []}  # by `same` modality
         self._challenged: dict[bool, list[Place]] = {True: [], False: []}
-        self._coarse = self.reference.at(self._scales_mm[-1])
+        self._levels = {scale: self.reference.at(scale) for scale in self._scales_mm[::-1]}
+        self._coarse = self._levels[self._scales_mm[-1]]
 
     def run(self) -> Answer:
         """Widen the search until one place is far ahead, or nothing is left to try."""
         attempts = list(self._attempts())
         for attempt in counted(attempts, "Locating", len(attempts)):
             parts = [(self._scene(*each), *each) for each in attempt]
-            for same, found in self._found.items():
-                found += [place for part in parts for place in self._places(*part, same)]
+            for same in self._ranked:
+                for scene, amounts, frames in parts:
+                    self._try(self._proposed(scene, amounts, same), same, frames)
+                self._try([place.guess for place in self._ranked[not same][:_KEPT]], same)
                 self._challenge(same)
                 if self._judge(same).is_clear:
                     announce("Locating", len(attempts), len(attempts))
                     return self._agreed()
-        for same in self._found:
-            self._challenge(same)
+        for same in self._ranked:
+            self._settle(same)
         return self._agreed()
+
+    def _sampled(self, scale_mm: float, samples: int, same: bool) -> Blocks:
+        part = self._volume.at(scale_mm)
+        similarity = LocalSimilarity.to(part, scale_mm, same_modality=same)
+        chosen = similarity.sample(part, samples if same else 2 * samples)
+        return Blocks.of(self.scan, self.scan.trajectory.poses, chosen)
 
     def _attempts(self) -> Iterator[list[tuple[Floats, slice]]]:
         """The sweep as it is, then stretched, then in pieces, which drift and stick out less."""
@@ -91,7 +105,7 @@ class Search:
             part = compounded(self.scan, self.bending.poses(amounts), self._voxel_mm, frames)
         return Scene(part, self._coarse, np.zeros(3))
 
-    def _places(self, scene: Scene, amounts: Floats, frames: slice, same: bool) -> Iterator[Place]:
+    def _proposed(self, scene: Scene, amounts: Floats, same: bool) -> Iterator[Guess]:
         shifts = np.prod(self._coarse.size * self._coarse.spacing_mm / scene.step_mm)
         if shifts > MAX_PLACES:
             raise InputError(
@@ -105,21 +119,16 @@ class Search:
             count = round(effort * refiner.stages[0].candidates)
             starts, _ = proposer.propose(count, turns)
             for pose in refiner.narrow(starts, effort).poses[:_KEPT]:
-                yield self._bent(Guess(pose @ scene.centred_from_part, amounts), frames, same)
+                yield Guess(pose @ scene.centred_from_part, amounts)
 
     def _bent(self, guess: Guess, frames: slice, same: bool) -> Place:
         """Fit the frames that were located, then ever more of their neighbours."""
         count = len(self.scan.trajectory)
-        for scale_mm, (_, samples) in zip(self._scales_mm, _LEVELS, strict=True):
+        for scale_mm in self._scales_mm:
             poses = self.bending.poses(guess.amounts)
             outline = move(poses, self.scan.region.points_mm[::10]).reshape(-1, 3)
-            cut = near(self.reference.at(scale_mm), guess, outline, self._margin_mm)
+            cut = near(self._levels[scale_mm], guess, outline, self._margin_mm)
             similarity = LocalSimilarity.to(cut, scale_mm, same_modality=same)
-            if (scale_mm, same) not in self._blocks:
-                chosen = similarity.sample(self._volume.at(scale_mm), samples)
-                self._blocks[scale_mm, same] = Blocks.of(
-                    self.scan, self.scan.trajectory.poses, chosen
-                )
             blocks = self._blocks[scale_mm, same]
             fitter = Fitter(self.bending, blocks, similarity, self.bending.widths())
             first, last, _ = frames.indices(count)
@@ -133,36 +142,35 @@ class Search:
         explained = blocks.explained(similarity, guess.placement, points)
         return Place(guess, fitter.score(guess), marks, explained)
 
-    def _ranked(self, same: bool) -> list[Place]:
-        centre_mm = self.scan.region.centre_mm
-        plausible = [
-            place
-            for place in self._found[same]
-            if 1 / _MOST_STRETCH
-            < self.bending.stretch(place.guess.amounts, centre_mm)
-            < _MOST_STRETCH
-        ]
-        return distinct(plausible, self.step_mm)
+    def _try(self, guesses: Iterable[Guess], same: bool, frames: slice = slice(None)) -> None:
+        """Bend each guess, and rank those that are not stretched absurdly or inside out."""
+        centre_mm, places = self.scan.region.centre_mm, self._ranked[same]
+        for place in spread(lambda guess: self._bent(guess, frames, same), guesses):
+            stretch = self.bending.stretch(place.guess.amounts, centre_mm)
+            if 1 / _MOST_STRETCH < stretch < _MOST_STRETCH:
+                places.append(place)
+        self._ranked[same] = distinct(places, self.step_mm)
 
     def _challenge(self, same: bool) -> None:
-        """Try the other measure's best places, and the leader flipped and turned about.
-
-        Organs are nearly symmetric, so these are the likeliest rivals, and no search may miss them.
-        """
-        found = self._found[same]
-        found += [
-            self._bent(place.guess, slice(None), same) for place in self._ranked(not same)[:_KEPT]
-        ]
+        """Try the leader's twins and copies: they are its likeliest rivals, and must not be missed."""
         tried = self._challenged[same]
         for _ in range(_CHALLENGES):
-            leader = next(iter(self._ranked(same)), None)
-            if leader is None or any(leader.strength < _GAIN * old.strength for old in tried[-1:]):
+            leader = next(iter(self._ranked[same]), None)
+            if leader is None or any(leader.is_like(old, self.step_mm) for old in tried):
                 return
-            starts = [] if self._judge(same).is_clear else list(self._nudged(leader))
-            if not any(leader.is_like(old, self.step_mm) for old in tried):
-                starts += [*self._twins(leader), *self._copies(leader, same)]
             tried.append(leader)
-            found += [self._bent(start, slice(None), same) for start in starts]
+            self._try([*self._twins(leader), *self._copies(leader, same)], same)
+
+    def _settle(self, same: bool) -> None:
+        """Restart the leader from all round, for as long as that finds a better one."""
+        before = 0.0
+        for _ in range(_CHALLENGES):
+            leader = next(iter(self._ranked[same]), None)
+            if leader is None or leader.strength < _GAIN * before:
+                break
+            before = leader.strength
+            self._try(self._nudged(leader), same)
+        self._challenge(same)
 
     def _nudged(self, place: Place) -> Iterator[Guess]:
         """Starts all round a place, since a weak match has false summits nearby."""
@@ -178,6 +186,7 @@ class Search:
             yield replace(guess, placement=pose_from_twist([0, 0, 0, *shift]) @ guess.placement)
 
     def _twins(self, place: Place) -> Iterator[Guess]:
+        """A place flipped and turned about its middle, since organs are nearly symmetric."""
         guess = place.guess
         poses = self.bending.poses(guess.amounts)[self.scan.trajectory.usable]
         axes = guess.placement[:3, :3] @ mean_axes(poses)
@@ -197,11 +206,11 @@ class Search:
             yield replace(guess, placement=pose @ scene.centred_from_part)
 
     def _judge(self, same: bool) -> Answer:
-        return judge(self._ranked(same), same, self.scan.trajectory.mirror_settled)
+        return judge(self._ranked[same], same, self.scan.trajectory.mirror_settled)
 
     def _agreed(self) -> Answer:
         """The firmest answer, unless the two measures each find a different place."""
-        answers = [self._judge(same) for same in self._found]
+        answers = [self._judge(same) for same in self._ranked]
         found = [each.place for each in answers if each.verdict == "found" and each.place]
         if len(found) == 2:
             a, b = (self._bent(place.guess, slice(None), True) for place in found)

@@ -52,7 +52,7 @@ class Place:
         """Whether two places agree on most of what lies in the reference."""
         distances = np.linalg.norm(self.marks_mm - other.marks_mm, axis=1)
         shared = min(self.fit.overlaps[0], other.fit.overlaps[0])
-        close = np.quantile(distances, shared / 2) < apart_mm
+        close = np.mean(distances < apart_mm) > shared / 2
         return bool(close and self.guess.mirrored == other.guess.mirrored)
 
 
@@ -72,13 +72,15 @@ class Answer:
 
 
 def distinct(places: list[Place], apart_mm: float) -> list[Place]:
-    """Strongest first, without repeats and without those that barely touch the reference."""
+    """The strongest few, without repeats and without those that barely touch the reference."""
     kept: list[Place] = []
     for place in sorted(places, key=lambda each: -each.strength):
         inside = np.isfinite(place.explained).sum()
         touches = place.fit.overlaps[0] >= _LEAST_OVERLAP and inside >= _LEAST_BLOCKS
         if touches and not any(place.is_like(other, apart_mm) for other in kept):
             kept.append(place)
+        if len(kept) == 2 * _CROWD:
+            break
     return kept
 
 
