@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import least_squares
 
-from sonosweep.core.arrays import Floats, Singles
+from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 
 FAINT = 0.15  # the correlation at which a curve's range ends
@@ -14,6 +14,15 @@ _COUNTS_FROM, _COUNTS_FULLY = 0.07, 0.27
 OUTLIER_SD = 3.0  # a residual of this many deviations counts half
 _MOST_KNOTS = 14
 _DISTANCE_BINS = 30
+# The logarithms of a typical power, tail and noise, and how far each is believed to stray.
+_TYPICAL = np.log([1.8, 0.4, 0.01])
+_STRAY = np.array([0.15, 1.0, 1.5])
+
+
+def require(holds: bool, rule: str) -> None:
+    """Refuse a part of a calibration that breaks a rule, as a damaged file's may."""
+    if not holds:
+        raise InputError(f"The calibration is not valid: {rule}.")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,18 +41,14 @@ class Curve:
     ceiling: Floats
 
     def __post_init__(self) -> None:
-        shapes = (self.width_mm, self.power, self.tail, self.ceiling)
-        if (
-            self.depths_mm.ndim != 1
-            or not self.depths_mm.size
-            or not all(
-                part.shape == self.depths_mm.shape and ((part > 0) & (part < 1e3)).all()
-                for part in shapes
-            )
-        ):
-            raise InputError(
-                "A curve needs a positive width, power, tail and ceiling at each depth."
-            )
+        parts = (self.width_mm, self.power, self.tail, self.ceiling)
+        require(
+            self.depths_mm.ndim == 1
+            and all(part.shape == self.depths_mm.shape for part in parts)
+            and bool((np.diff(self.depths_mm) > 0).all() and (np.array(parts) > 0).all())
+            and bool((self.ceiling > FAINT).all() and (self.ceiling <= 1).all()),
+            "a curve needs a positive width, power, tail and ceiling at each of some rising depths",
+        )
 
     def correlation(self, distance_mm: ArrayLike, depth_mm: ArrayLike) -> Floats:
         """The expected correlation; the arguments broadcast."""
@@ -54,7 +59,7 @@ class Curve:
     def distance_mm(self, correlation: ArrayLike, depth_mm: ArrayLike) -> Floats:
         """The distance at which this correlation is expected."""
         width_mm, power, tail, ceiling = self._at(depth_mm)
-        share = np.clip(correlation / ceiling, 0.02, 1)
+        share = np.clip(np.divide(correlation, ceiling), 0.02, 1)
         return np.asarray(width_mm * ((share**-tail - 1) / tail) ** (1 / power))
 
     def half_width_mm(self, depth_mm: Floats) -> Floats:
@@ -66,7 +71,7 @@ class Curve:
         near = self.distance_mm(self.ceiling - (1 - self.ceiling).clip(0.02, 0.1), self.depths_mm)
         return float(np.median(near)), float(np.median(self.distance_mm(FAINT, self.depths_mm)))
 
-    def scaled(self, factor: ArrayLike) -> "Curve":
+    def scaled(self, factor: float | Floats) -> "Curve":
         """The same curve with its distances multiplied, by one factor or one a depth."""
         return replace(self, width_mm=self.width_mm * factor)
 
@@ -104,11 +109,9 @@ def reliance(correlation: Floats) -> Floats:
     )
 
 
-def fit_curve(distances_mm: Floats, correlations: Singles, depths_mm: Floats) -> Curve:
-    """Fit one curve to patches at known distances: three arrays of one shape, NaN allowed."""
-    known = np.isfinite(correlations) & (distances_mm > 1e-6)
-    distances_mm, depths_mm = distances_mm[known], depths_mm[known]
-    measured = decorrelation(correlations[known])
+def fit_curve(distances_mm: Floats, correlations: Floats, depths_mm: Floats) -> Curve:
+    """Fit one curve, robustly, to patches at known positive distances: three flat arrays."""
+    measured = decorrelation(correlations)
     count = int(np.clip(len(np.unique(depths_mm.round(1))), 2, _MOST_KNOTS))
     knots_mm = np.linspace(depths_mm.min(), depths_mm.max() + 1e-6, count)
     cells = _bin(depths_mm, 3 * count) * _DISTANCE_BINS + _bin(np.log(distances_mm), _DISTANCE_BINS)
@@ -118,21 +121,19 @@ def fit_curve(distances_mm: Floats, correlations: Singles, depths_mm: Floats) ->
     for _ in range(3):
         total = np.bincount(cells, weights)
         used = total > 0
-        means = [
+        cell_mm, cell_depths_mm, cell_measured = (
             np.bincount(cells, weights * each)[used] / total[used]
             for each in (distances_mm, depths_mm, measured)
-        ]
-        values = _fit_cells(values, knots_mm, *means, total[used])
+        )
+        values = _fit_cells(
+            values, knots_mm, cell_mm, cell_depths_mm, cell_measured, total[used] * 1.0
+        )
         expected = np.zeros(len(total))
-        expected[used] = decorrelation(_curve_of(values, knots_mm).correlation(*means[:2]))
+        fitted = _curve_of(values, knots_mm).correlation(cell_mm, cell_depths_mm)
+        expected[used] = decorrelation(fitted)
         misses = (measured - expected[cells]) / scatter(expected[cells])
         weights = 1 / (1 + (misses / (OUTLIER_SD * 1.48 * np.median(abs(misses)) + 1e-9)) ** 2)
     return _curve_of(values, knots_mm)
-
-
-# The logarithms of a typical power, tail and noise, and how far each is believed to stray.
-_TYPICAL = np.log([1.8, 0.4, 0.01])
-_STRAY = np.array([0.15, 1.0, 1.5])
 
 
 def _curve_of(values: Floats, knots_mm: Floats) -> Curve:

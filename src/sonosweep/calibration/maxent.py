@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
+from sonosweep.calibration.curve import require
 from sonosweep.core.arrays import Floats
 
 HIGHEST_ORDER = 4
@@ -31,6 +32,15 @@ class Density:
     sd: Floats
     lambdas: Floats
     support: Floats
+
+    def __post_init__(self) -> None:
+        shape = self.mean.shape
+        require(
+            (self.sd.shape, self.lambdas.shape[:-1], self.support.shape)
+            == (shape, shape, (*shape, 2))
+            and bool((self.sd > 0).all() and (abs(self.mean) <= 1).all()),
+            "each density needs a mean, a positive deviation, lambdas and a support",
+        )
 
     def log_standard(self, t: Floats) -> Floats:
         """The log-density of the standardised variable; `t` broadcasts with the densities."""
@@ -76,7 +86,7 @@ def fit_densities(samples: Floats) -> Density:
 
 
 def _match_moments(powers: Floats, log_weights: Floats, moments: Floats) -> Floats:
-    """Damped Newton steps on the convex dual. The normalising constant comes first in the result."""
+    """Damped Newton steps on the convex dual. The result begins with the normalising constant."""
 
     def logs(lambdas: Floats) -> Floats:
         return np.asarray((powers @ lambdas[..., None])[..., 0] + log_weights)

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from sonosweep.calibration.beam import Beam
-from sonosweep.calibration.curve import Curve
+from sonosweep.calibration.curve import Curve, require
 from sonosweep.core.arrays import Floats
+from sonosweep.speckle.texture import TRAITS
 
 Three = tuple[float, float, float]
 Six = tuple[float, float, float, float, float, float]
@@ -82,6 +83,15 @@ class SpeckleModel:
     local: bool
     response: Response = field(default_factory=Response)
     trust: Trust = field(default_factory=Trust)
+
+    def __post_init__(self) -> None:
+        response = self.response
+        require(
+            min(*self.grain_mm, self.beam.tilt_gain, response.speed_gain, response.usual_step_mm)
+            > 0
+            and self.traits.shape == (len(self.curve.depths_mm), TRAITS),
+            "the grain and the gains must be positive, and the traits given at each depth",
+        )
 
     def traits_at(self, depths_mm: Floats) -> Floats:
         """The calibration's traits at these depths: (depths, traits)."""

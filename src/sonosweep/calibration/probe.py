@@ -18,8 +18,8 @@ _SPACING_TOLERANCE = 0.01
 class HeldOut:
     """Errors on stretches that were tracked with a model fitted to the rest.
 
-    `drift_percent` is the mean position error over the path's length, where poses are known, and `length_error_percent`
-    the RMS error of the distance between a stretch's ends.
+    `drift_percent` is the mean position error over the path's length, where poses are known.
+    `length_error_percent` is the RMS error of the distance between a stretch's ends.
     """
 
     stretches: int

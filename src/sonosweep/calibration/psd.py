@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from sonosweep.calibration.curve import decorrelation
+from sonosweep.calibration.curve import decorrelation, require
 from sonosweep.calibration.maxent import Density, fit_densities
 from sonosweep.core.arrays import Floats, Ints, Singles
 
@@ -29,15 +29,29 @@ class PsdModel:
     densities: Density
     threshold: Floats
 
+    def __post_init__(self) -> None:
+        shape = len(self.corners_px), len(self.distances_mm)
+        require(
+            self.compression > 1
+            and self.size_px > 3
+            and self.corners_px.shape[1:] == (2,)
+            and self.threshold.shape == shape[:1]
+            and self.densities.mean.shape == shape
+            and shape[1] > 1
+            and bool((np.diff(self.distances_mm, prepend=0) > 0).all()),
+            "the published methods need a density for each patch at each of some rising distances",
+        )
+
     def average_distance_mm(self, patch: int, correlations: Floats) -> Floats:
         """Read distances off a patch's average decorrelation curve."""
         grid_mm, mean, _ = self._interpolated(patch)
         return np.interp(decorrelation(correlations), decorrelation(mean), grid_mm)
 
     def likeliest_mm(self, patch: int, correlations: Floats) -> tuple[Floats, Floats]:
-        """The peak of each correlation's likelihood over distance, and the variance from its bend."""
+        """The peak of each correlation's likelihood over distance, and the variance about it."""
         grid_mm, mean, sd = self._interpolated(patch)
-        tabled = np.linspace(*decorrelation([1, min(self.threshold[patch], 0.9) - 0.1]), _GRID)
+        ends = decorrelation([1, min(self.threshold[patch], 0.9) - 0.1])
+        tabled = np.linspace(ends[0], ends[1], _GRID)
         t = ((1 - tabled**2)[:, None] - mean) / sd
         # Between calibration distances the densities' centres, widths and shapes are interpolated
         # apart, since neighbouring densities may not overlap at all.

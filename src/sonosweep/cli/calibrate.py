@@ -1,5 +1,6 @@
 """`sonosweep calibrate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -66,11 +67,10 @@ def calibrate(
         )
     with whole_outputs(output.parent, (output.name, picture.name), overwrite) as scratch:
         sweeps = [reading.read(scan) for scan in scans]
+        given = PoseOptions(image_to_probe=image_to_probe, time_offset=time_offset)
         tracked = [
-            PoseOptions(poses=path, image_to_probe=image_to_probe, time_offset=time_offset).read(
-                sweep
-            )
-            for path, sweep in zip(poses or [None] * len(sweeps), sweeps, strict=True)
+            replace(given, poses=poses[number] if poses else None).read(sweep)
+            for number, sweep in enumerate(sweeps)
         ]
         probe = calibrate(
             sweeps,
@@ -94,16 +94,14 @@ def _account(probe: "Probe") -> list[str]:
         f"It measures frames {near_mm:.2f} to {far_mm:.2f} mm apart, so sweep at under "
         f"{far_mm / 2:.2f} mm a frame.",
     ]
-    lines += [
-        f"Scan {number}: picture i matches pose i {'+-'[delay < 0]} {abs(delay):g}; that delay was removed."
-        for number, delay in enumerate(fit.delays, start=1)
-        if delay
-    ]
+    for number, delay in enumerate(fit.delays, start=1):
+        if delay:
+            match = f"picture i matches pose i {'+-'[delay < 0]} {abs(delay):g}"
+            lines.append(f"Scan {number}: {match}; that delay was removed.")
     if held := fit.held_out:
         drift = "" if held.drift_percent is None else f"drift {held.drift_percent:.1f}%, "
-        lines.append(
-            f"On {held.stretches} held-out stretches: {drift}length error {held.length_error_percent:.1f}%."
-        )
+        length = f"length error {held.length_error_percent:.1f}%"
+        lines.append(f"On {held.stretches} held-out stretches: {drift}{length}.")
     else:
         lines.append("No stretch could be held out to try it.")
     return lines

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from sonosweep.cli.options import SweepOptions
 from sonosweep.cli.scale import ScaleOptions
 from sonosweep.cli.terminal import print_findings
+from sonosweep.core.errors import InputError
 
 
 def track(
@@ -34,9 +35,13 @@ def track(
     from sonosweep.io.poses import write_poses
     from sonosweep.workflows.track import track
 
-    with whole_outputs(
-        output.parent, (output.name, output.with_suffix(".json").name), overwrite
-    ) as scratch:
+    details = output.with_suffix(".json")
+    if details.resolve() in (output.resolve(), scale.probe and scale.probe.resolve()):
+        raise InputError(
+            f"The poses' covariances would go to {details}, which is the probe file or the table.",
+            hint="Choose another output, such as poses.csv.",
+        )
+    with whole_outputs(output.parent, (output.name, details.name), overwrite) as scratch:
         trajectory = track(reading.read(sweep), **scale.keywords())
         write_poses(trajectory, scratch / output.name)
     print_findings(trajectory.findings)

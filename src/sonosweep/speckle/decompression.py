@@ -45,4 +45,4 @@ def intensity_texture(frame: Bytes, previous: Bytes, layout: Layout, compression
     left, top, right, bottom = layout.region.box_px
     intensity = np.exp((np.arange(256) - 255) / compression)[frame[top:bottom, left:right]]
     values = (intensity / intensity.mean()).astype(np.float32)
-    return Texture.of(values, np.zeros((len(layout.corners), TRAITS), np.float32), layout.size)
+    return Texture(values, np.zeros((len(layout.corners), TRAITS), np.float32))

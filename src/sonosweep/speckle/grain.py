@@ -27,7 +27,7 @@ def _radius_px(lines: np.ndarray, mask: np.ndarray) -> float:
     def difference(lag: int) -> float:
         inside = mask[:, lag:] & mask[:, :-lag]
         total = (abs(lines[..., lag:] - lines[..., :-lag]) * inside).sum()
-        return float(total + 1) / (inside.sum() + 1)
+        return float((total + 1) / (inside.sum() + 1))
 
     growth = np.log2([difference(2 * lag) / difference(lag) for lag in _LAGS_PX])
     return float(np.exp(np.interp(-0.5, -np.minimum.accumulate(growth), np.log(_LAGS_PX))))

@@ -42,8 +42,8 @@ def match(new: Texture, old: Texture, layout: Layout, guess: Floats) -> Match:
     """Refine a guess at the motion that is right to a pixel or two."""
     motion = guess.copy()
     correlations, typical = _match(
-        (new.values, new.sums, new.squares),
-        (old.values, old.sums, old.squares),
+        new.values,
+        old.values,
         np.isfinite(new.traits[:, 0] + old.traits[:, 0]),
         layout.corners,
         layout.allowed,
@@ -77,8 +77,8 @@ def chance_correlation(layout: Layout) -> float:
 
 @kernel
 def _match(
-    new: tuple[Singles, Singles, Singles],
-    old: tuple[Singles, Singles, Singles],
+    new: Singles,
+    old: Singles,
     alive: Bools,
     corners: Ints,
     allowed: Bools,
@@ -153,8 +153,8 @@ def _median(values: Singles) -> float:
 
 @kernel
 def _correlate(
-    new: tuple[Singles, Singles, Singles],
-    old: tuple[Singles, Singles, Singles],
+    new: Singles,
+    old: Singles,
     x: int,
     y: int,
     old_x: int,
@@ -167,14 +167,8 @@ def _correlate(
     """Pearson's correlation at the nine shifts, row by row."""
     # With both laid out flat at one row length, each shift is one long dot product.
     wide = size + 2
-    for row in range(size):
-        source, target = new[0][y + row, x:], patch[row * wide :]
-        for col in range(size):
-            target[col] = source[col]
-    for row in range(wide):
-        source, target = old[0][old_y - 1 + row, old_x - 1 :], window[row * wide :]
-        for col in range(wide):
-            target[col] = source[col]
+    _copy_square(new, x, y, size, patch, wide)
+    _copy_square(old, old_x - 1, old_y - 1, wide, window, wide)
     middle, lower = window[wide:], window[2 * wide :]
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = np.float32(0)
     for at in range(size * wide - 2):
@@ -188,13 +182,58 @@ def _correlate(
         s6 += value * lower[at]
         s7 += value * lower[at + 1]
         s8 += value * lower[at + 2]
-    mean = new[1][y, x] / (size * size)
-    power = new[2][y, x] - mean * new[1][y, x]
+    area = size * size
+    total, squares = _sums(patch, 0, size * wide, 1)
+    mean, power = total / area, squares - total * total / area
+    # A shifted patch is the window without two of its rows and two of its columns.
+    whole = _sums(window, 0, wide * wide, 1)
+    lines = (0, 1, size, size + 1)
+    rows, cols = _edge_sums(window, size, wide, 1), _edge_sums(window, size, 1, wide)
+    left_out = ((2, 3), (0, 3), (0, 1))
     for shift, product in enumerate((s0, s1, s2, s3, s4, s5, s6, s7, s8)):
-        row, col = old_y + shift // 3 - 1, old_x + shift % 3 - 1
-        total = old[1][row, col]
-        old_power = old[2][row, col] - total * total / (size * size)
+        total, squares = whole
+        for row in left_out[shift // 3]:
+            total, squares = total - rows[row][0], squares - rows[row][1]
+            for col in left_out[shift % 3]:
+                corner = window[lines[row] * wide + lines[col]]
+                total, squares = total + corner, squares + corner * corner
+        for col in left_out[shift % 3]:
+            total, squares = total - cols[col][0], squares - cols[col][1]
+        old_power = squares - total * total / area
         nine[shift] = (product - mean * total) / np.sqrt(max(power * old_power, 1e-20))
+
+
+@kernel
+def _copy_square(picture: Singles, x: int, y: int, size: int, flat: Singles, wide: int) -> None:
+    # Unsigned indices spare the check for negative ones, which would keep the loop scalar.
+    for row in range(size):
+        source, start, target = np.uint64(y + row), np.uint64(x), np.uint64(row * wide)
+        for col in range(np.uint64(size)):
+            flat[target + np.uint64(col)] = picture[source, start + np.uint64(col)]
+
+
+@kernel
+def _edge_sums(
+    window: Singles, size: int, across: int, along: int
+) -> tuple[tuple[float, float], ...]:
+    """`_sums` of the first two and the last two rows or columns."""
+    return (
+        _sums(window, 0, size + 2, along),
+        _sums(window, across, size + 2, along),
+        _sums(window, size * across, size + 2, along),
+        _sums(window, (size + 1) * across, size + 2, along),
+    )
+
+
+@kernel
+def _sums(flat: Singles, start: int, count: int, stride: int) -> tuple[float, float]:
+    """The sum of some evenly spaced values, and that of their squares."""
+    total = squares = np.float32(0)
+    for step in range(count):
+        value = flat[np.uint64(start + step * stride)]
+        total += value
+        squares += value * value
+    return float(total), float(squares)
 
 
 @kernel

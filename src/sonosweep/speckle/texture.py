@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from sonosweep.core.arrays import Bytes, Ints, Singles
+from sonosweep.core.arrays import Bytes, Floats, Ints, Singles
 from sonosweep.core.kernels import kernel
 from sonosweep.speckle.layout import Layout
 
@@ -23,22 +23,10 @@ _MOST_BLACK = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Texture:
-    """Values on the working grid, with their sums and squared sums for a patch at each corner.
-
-    `traits` is (patches, TRAITS), with NaN in the patches that hold nothing to correlate.
-    """
+    """Values on the working grid. `traits` is (patches, TRAITS), NaN where a patch is dead."""
 
     values: Singles
-    sums: Singles
-    squares: Singles
     traits: Singles
-
-    @classmethod
-    def of(cls, values: Singles, traits: Singles, size: int) -> "Texture":
-        box = {"ddepth": cv2.CV_32F, "ksize": (size, size), "anchor": (0, 0), "normalize": False}
-        sums = cv2.boxFilter(values, **box)  # type: ignore[call-overload]
-        squares = cv2.sqrBoxFilter(values, **box)  # type: ignore[call-overload]
-        return cls(values, sums, squares, traits)
 
 
 def speckle_texture(
@@ -50,29 +38,27 @@ def speckle_texture(
     `persistence` is the share of `previous` that the scanner left in the frame.
     """
     left, top, right, bottom = layout.region.box_px
-    stride = np.array(layout.stride)
-    raw = frame[top:bottom, left:right]
-    grey = raw.astype(np.float32)
+    stride, grain = np.array(layout.stride), np.array(grain_px)
+    raw = grey = frame[top:bottom, left:right]
     if persistence:
-        grey = (grey - np.float32(persistence) * previous[top:bottom, left:right]) / np.float32(
-            1 - persistence
-        )
+        kept, before = 1 / (1 - persistence), previous[top:bottom, left:right]
+        grey = np.asarray(cv2.addWeighted(raw, kept, before, 1 - kept, 0, dtype=cv2.CV_32F))
     sampled = np.s_[:: stride[1], :: stride[0]]
-    widths_px = np.maximum(_FINE * np.array(grain_px), _ANTI_ALIAS_WORKING_PX * stride)
-    fine = np.ascontiguousarray(_blur(grey, widths_px)[sampled])
-    coarse = _blur(fine, _COARSE * np.array(grain_px) / stride)
+    fine = _blur(grey, np.maximum(_FINE * grain, _ANTI_ALIAS_WORKING_PX * stride))[sampled].copy()
+    coarse = _blur(fine, _COARSE * grain / stride)
     band = fine - coarse
     power = band * band
-    values = _saturate(band.ravel(), _blur(power, _WINDOW * np.array(grain_px) / stride).ravel())
-    values = values.reshape(band.shape)
-    black = np.ascontiguousarray(raw[sampled]) == 0
-    traits = _traits(values, power, coarse, black.view(np.uint8), layout.corners, layout.size)
-    return Texture.of(values, traits, layout.size)
+    local_power = _blur(power, _WINDOW * grain / stride)
+    values = _saturate(band.ravel(), local_power.ravel()).reshape(band.shape)
+    black = (raw == 0)[sampled].copy().view(np.uint8)
+    return Texture(values, _traits(values, power, coarse, black, layout.corners, layout.size))
 
 
-def _blur(picture: Singles, widths_px: np.ndarray) -> Singles:
-    cols, rows = (2 * int(np.ceil(2.5 * width)) + 1 for width in widths_px)
-    return np.asarray(cv2.GaussianBlur(picture, (cols, rows), widths_px[0], sigmaY=widths_px[1]))
+def _blur(picture: np.ndarray, widths_px: Floats) -> Singles:
+    across, down = (
+        cv2.getGaussianKernel(2 * int(np.ceil(2.5 * width)) + 1, width) for width in widths_px
+    )
+    return np.asarray(cv2.sepFilter2D(picture, cv2.CV_32F, across, down))
 
 
 @kernel
@@ -112,5 +98,5 @@ def _traits(
             traits[patch, CONTRAST] = 0.5 * np.log(band / area)
             traits[patch, WIDTH_X] = 0.5 * np.log(energy / (across + 1e-3))
             traits[patch, WIDTH_Y] = 0.5 * np.log(energy / (down + 1e-3))
-            traits[patch, ANATOMY] = 0.5 * np.log(max(spread - bright**2 / area, 1.0) / band)
+            traits[patch, ANATOMY] = 0.5 * np.log((spread - bright**2 / area + 1) / band)
     return traits

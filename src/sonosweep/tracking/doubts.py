@@ -4,11 +4,12 @@ import numpy as np
 
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
-from sonosweep.core.trajectory import NO_CONTACT, TOO_FAST
+from sonosweep.core.trajectory import NO_CONTACT, REPEATED, TOO_FAST
 from sonosweep.speckle.measurements import Measurements
 from sonosweep.speckle.texture import ANATOMY
 from sonosweep.tracking.bridging import runs
-from sonosweep.tracking.path import Path
+from sonosweep.tracking.budget import unlike_sd
+from sonosweep.tracking.joint import Evidence
 
 MIRROR = Finding(
     "mirror",
@@ -18,6 +19,7 @@ MIRROR = Finding(
 _FEWEST_LINKED = 0.5
 _FEWEST_LIVING = 0.15
 _MOST_ANATOMY = 4.0  # the logarithm of coarse over fine contrast; speckle has 1 to 2.5
+_UNLIKE_SD, _NOTED_CHANCE = 0.04, 0.02
 _MOST_NAMED = 8
 _WORDS = {
     TOO_FAST: ("are too far apart to measure", "Move the probe more slowly."),
@@ -47,14 +49,26 @@ def require_speckle(measured: Measurements) -> None:
         )
 
 
-def path_findings(path: Path) -> tuple[Finding, ...]:
-    """Name the stretches that were bridged."""
+def evidence_findings(evidence: Evidence) -> list[Finding]:
+    """Doubts about how well the calibration suits a sweep, and about its course."""
     findings = []
+    if unlike_sd(evidence.fusion) > _UNLIKE_SD:
+        message = "The speckle is unlike the calibration's, which makes the scale uncertain."
+        advice = "Check that the scanner's settings are those of the calibration."
+        findings.append(Finding("unlike_calibration", message, advice))
+    if len(doubtful := np.flatnonzero(evidence.fusion.reversed_chance > _NOTED_CHANCE)):
+        first, last = evidence.measured.numbers[doubtful[[0, -1]] + 1].tolist()
+        message = f"It is not clear whether the probe turned back near frame {first}."
+        advice = "Sweep in one direction, without stopping."
+        findings.append(Finding("possible_reversal", message, advice, (first, last)))
+    return findings
+
+
+def gap_findings(status: tuple[str, ...]) -> tuple[Finding, ...]:
+    """Name the stretches that were bridged."""
+    findings, fresh = [], np.flatnonzero(np.array(status) != REPEATED).tolist()
     for word, (what, advice) in _WORDS.items():
-        spans = [
-            (int(path.numbers[a]), int(path.numbers[b - 1]))
-            for a, b in runs(np.array(path.status) == word)
-        ]
+        spans = [(fresh[a], fresh[b - 1]) for a, b in runs(np.array(status)[fresh] == word)]
         for first, last in spans[:_MOST_NAMED]:
             message = f"Frames {first} to {last} {what}, so their motion is a guess."
             findings.append(Finding(word, message, advice, (first, last)))

@@ -46,7 +46,7 @@ def levers(sensed_mm: Floats, pivot_mm: Floats) -> Floats:
 
 
 def fuse(measured: Measurements, model: SpeckleModel) -> Fusion:
-    """Gauss-Newton with robust weights. Pairs count by their expected, not measured, correlation."""
+    """Robust Gauss-Newton. Pairs count by their expected, not their measured, correlation."""
     curve, depths_mm = model.curve, model.beam.depth_mm(measured.centres_mm)
     sensed_mm = model.beam.sensed_mm(measured.centres_mm)
     pivot_mm = np.average(sensed_mm, axis=0, weights=np.isfinite(measured.traits[..., 0]).sum(0))

@@ -5,20 +5,19 @@ is fitted to distances that take their detail from the speckle and their trend f
 and the two are refined in turn.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from sonosweep.calibration.beam import TYPICAL_TILT_GAIN, Beam, find_focus_mm
 from sonosweep.calibration.curve import Curve, fit_curve, unit_curve
 from sonosweep.calibration.model import SpeckleModel
 from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
-from sonosweep.core.geometry import MIRROR_SIGNS, invert, move, twist_from_pose
 from sonosweep.speckle.measurements import Measurements
 from sonosweep.speckle.texture import ANATOMY
 from sonosweep.tracking.direction import find_course
+from sonosweep.tracking.example import JITTER_NODES, Example, senses, trend
 from sonosweep.tracking.fusion import fuse, levers
 from sonosweep.tracking.path import Path
 from sonosweep.tracking.sliding import fuse_slides
@@ -27,62 +26,6 @@ _ROUNDS = 3
 _EVEN_ANATOMY_SD = 0.22  # even speckle has 0.1 to 0.16, tissue about twice that
 _TILT_GAINS = {TYPICAL_TILT_GAIN: 0.0, 0.5: 1.0, 1.0: 2.0}  # and the cost of believing each
 _LENS_UNEVENNESS = 0.15  # the deviation over depth of the logarithm of the curve's width
-_SENSE_NODES = 2.0
-_TREND_NODES = 3.0
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Example:
-    """A measured sweep with its nodes' `poses`, or else the `length_mm` that `centre_mm` moved."""
-
-    measured: Measurements
-    centre_mm: Floats
-    poses: Floats | None = None
-    length_mm: float = 0.0
-
-    @property
-    def exact(self) -> bool:
-        """Whether a stage set the poses: they are parallel, which no tracker's ever are."""
-        return self.poses is not None and bool(abs(self._steps(np.zeros(2))[:, :3]).max() < 1e-7)
-
-    @property
-    def by_hand(self) -> bool:
-        """Whether a tracker gave the poses."""
-        return self.poses is not None and not self.exact
-
-    def true_steps(self, pivot_mm: Floats) -> Floats:
-        """The known twists about a pivot, (nodes - 1, 6), mirrored if need be to go towards +z."""
-        steps = self._steps(pivot_mm)
-        return steps if self.forward else steps * MIRROR_SIGNS
-
-    @property
-    def forward(self) -> bool:
-        """Whether the known poses end towards +z."""
-        return bool(self._steps(self.centre_mm[:2])[:, 5].sum() >= 0)
-
-    def stretch(self, start: int, stop: int) -> "Example":
-        """Some of the nodes of an example with poses."""
-        assert self.poses is not None
-        return replace(
-            self, measured=self.measured.stretch(start, stop), poses=self.poses[start:stop]
-        )
-
-    def _steps(self, pivot_mm: Floats) -> Floats:
-        assert self.poses is not None
-        moves, pivot_mm = invert(self.poses[:-1]) @ self.poses[1:], np.append(pivot_mm, 0)
-        return np.column_stack(
-            [twist_from_pose(moves)[:, :3], move(moves, [pivot_mm])[:, 0] - pivot_mm]
-        )
-
-
-def trend(values: Floats, nodes: float = _TREND_NODES) -> Floats:
-    """Smooth along the sweep."""
-    return np.asarray(gaussian_filter1d(values, nodes, axis=0, mode="reflect"))
-
-
-def senses(steps_mm: Floats) -> Floats:
-    """The way that the probe was going at each step, 1 or -1, ignoring a tracker's jitter."""
-    return np.where(trend(steps_mm, _SENSE_NODES) < 0, -1.0, 1.0)
 
 
 def learn_model(
@@ -122,7 +65,7 @@ def _bias_by_depth(examples: list[Example], model: SpeckleModel, seen: list[Floa
     scale = known[:, 0].sum() / found[:, 0].sum()
     if all(each.by_hand for each in examples):
         # One stretch that was too fast, or where the tracker slipped, must not set the scale.
-        found_mm, known_mm = (trend(each[:, 0], _SENSE_NODES).clip(1e-9) for each in (found, known))
+        found_mm, known_mm = (trend(each[:, 0], JITTER_NODES).clip(1e-9) for each in (found, known))
         scale = np.quantile(known_mm / found_mm, 0.5, weights=found_mm, method="inverted_cdf")
     centres_mm = examples[0].measured.centres_mm
     sensed_mm = beam.sensed_mm(centres_mm)[:, 1]
@@ -133,8 +76,10 @@ def _bias_by_depth(examples: list[Example], model: SpeckleModel, seen: list[Floa
 
 
 def _curve(examples: list[Example], beam: Beam, seen_mm: list[Floats | None]) -> Curve:
-    rows = [_samples(each, beam, steps) for each, steps in zip(examples, seen_mm, strict=True)]
-    return fit_curve(*(np.concatenate(column) for column in zip(*rows, strict=True)))
+    positions = [
+        known_positions(each, beam, seen) for each, seen in zip(examples, seen_mm, strict=True)
+    ]
+    return fit_curve(*patch_samples(examples, beam, positions))
 
 
 def _likeliest_beam(examples: list[Example], beam: Beam) -> Beam:
@@ -190,14 +135,21 @@ def pair_distances_mm(measured: Measurements, beam: Beam, positions: Floats) -> 
     return np.asarray(abs(moves @ levers(sensed_mm, sensed_mm.mean(axis=0)).T))
 
 
-def _samples(example: Example, beam: Beam, seen_mm: Floats | None) -> tuple[Floats, Floats, Floats]:
-    """The distance, correlation and depth of every patch of every pair."""
-    measured = example.measured
-    distances_mm = pair_distances_mm(measured, beam, known_positions(example, beam, seen_mm))
-    if not (distances_mm > 1e-3).any():
+def patch_samples(
+    examples: list[Example], beam: Beam, positions: list[Floats]
+) -> tuple[Floats, Floats, Floats]:
+    """The distance, correlation and depth of every patch of every pair in which the probe moved."""
+    columns = []
+    for example, known in zip(examples, positions, strict=True):
+        measured = example.measured
+        distances_mm = pair_distances_mm(measured, beam, known)
+        depths_mm = np.broadcast_to(beam.depth_mm(measured.centres_mm), distances_mm.shape)
+        kept = np.isfinite(measured.correlations) & (distances_mm > 1e-5)
+        columns.append([each[kept] for each in (distances_mm, measured.correlations, depths_mm)])
+    distances_mm, correlations, depths_mm = np.concatenate(columns, axis=1)
+    if not len(distances_mm):
         raise _no_travel()
-    depths_mm = np.broadcast_to(beam.depth_mm(measured.centres_mm), distances_mm.shape)
-    return distances_mm.ravel(), measured.correlations.ravel().astype(float), depths_mm.ravel()
+    return distances_mm, correlations, depths_mm
 
 
 def _mean_traits(examples: list[Example], depths_mm: list[Floats], knots_mm: Floats) -> Floats:

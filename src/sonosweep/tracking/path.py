@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from sonosweep.core.arrays import Floats, Ints
 from sonosweep.core.errors import InputError
 from sonosweep.core.geometry import MIRROR_SIGNS, adjoint, invert, move, pose_from_twist
-from sonosweep.core.trajectory import OK, REPEATED, Trajectory
+from sonosweep.core.trajectory import NO_CONTACT, OK, REPEATED, Trajectory
 from sonosweep.core.uncertainty import Uncertainty
 
 
@@ -54,7 +54,7 @@ class Path:
         return replace(self, steps=self.steps * scale, variances=variances, modes=modes)
 
     def stretch_to(self, length_mm: float, centre_mm: Floats) -> float:
-        """The factor for `stretched` at which the point `centre_mm` ends this far from its start."""
+        """The factor for `stretched` at which `centre_mm` ends this far from its start."""
 
         def excess(factor: float) -> float:
             return float(np.linalg.norm(self.stretched(factor).span_mm(centre_mm))) - length_mm
@@ -77,8 +77,9 @@ class Path:
         """One pose for each of `count` frames; those that are not nodes repeat the one before."""
         node_poses = self.poses()
         node = np.searchsorted(self.numbers, np.arange(count), side="right") - 1
-        status = np.full(count, REPEATED, object)
-        status[self.numbers] = self.status or OK
+        words = np.array(self.status or (OK,) * len(self.numbers))
+        status = np.where(words[node] == NO_CONTACT, NO_CONTACT, REPEATED).astype(object)
+        status[self.numbers] = words.tolist()
         uncertainty = None
         if self.variances is not None and self.modes is not None:
             at_origin = adjoint(self._from_pivot)

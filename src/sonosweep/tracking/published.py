@@ -5,6 +5,7 @@ to the patches of each frame.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -39,7 +40,7 @@ def published_path(measured: Measurements, model: PsdModel, method: str) -> Path
     within = lags <= cap
     seen = np.isfinite(measured.correlations[measured.nearest]).mean(axis=0) > 0.5
     places, variances = np.zeros((2, len(measured), seen.sum()))
-    for column, patch in enumerate(np.flatnonzero(seen)):
+    for column, patch in enumerate(np.flatnonzero(seen).tolist()):
         correlations = np.full((len(measured), cap), np.nan)  # [node, lag - 1]
         correlations[newer[within], lags[within] - 1] = measured.correlations[within, patch]
         usable = correlations >= model.threshold[patch]
@@ -67,7 +68,7 @@ def published_path(measured: Measurements, model: PsdModel, method: str) -> Path
     if method != "psd":
         return path
     spread[:, [0, 1, 5]] = np.diff(np.maximum.accumulate(variances), axis=0) @ plane**2
-    return Path(**vars(path) | {"variances": spread, "modes": np.zeros((0, *steps.shape))})
+    return replace(path, variances=spread, modes=np.zeros((0, *steps.shape)))
 
 
 def _lag_cap(measured: Measurements, threshold: float) -> int:
@@ -89,7 +90,7 @@ def _shifting_reference(distances_mm: Floats, usable: np.ndarray) -> Floats:
 
 
 def _likeliest(distances_mm: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Weighted least squares for the places, and their variances. Both inputs are [node, lag - 1]."""
+    """The least-squares places and their variances. Both inputs are [node, lag - 1]."""
     count, cap = weights.shape
     bands, pull = np.zeros((cap + 1, count)), np.zeros(count)
     for lag in range(1, min(cap, count - 1) + 1):
@@ -116,4 +117,4 @@ def _inverse_diagonal(factor: Floats) -> Floats:
             for k in range(1, reach):
                 total -= factor[k, col] * inverse[abs(k - below), col + min(k, below)]
             inverse[below, col] = total / factor[0, col]
-    return inverse[0]
+    return inverse[:1].ravel()

@@ -7,8 +7,8 @@ from scipy.optimize import minimize_scalar
 
 from sonosweep.calibration.model import Response
 from sonosweep.core.arrays import Floats
+from sonosweep.tracking.example import Example, senses, trend
 from sonosweep.tracking.joint import Evidence
-from sonosweep.tracking.learning import Example, senses, trend
 
 Tracked = tuple[Example, Evidence]
 

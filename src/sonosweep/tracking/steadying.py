@@ -2,8 +2,9 @@
 
 A motor does not sway at all; a hand sways, by more or less, and now and then fans on purpose. The
 evidence has a random error and a steady one, and a steady error curls a long sweep. Each way of
-moving is a spectrum along the path. The result is the mean of their Wiener filters, each weighted by
-how well it explains the evidence, so a steady turn is believed only when tissue cannot account for it.
+moving is a spectrum along the path. The result is the mean of their Wiener filters, each weighted
+by how well it explains the evidence. So a steady turn is believed only when the errors cannot
+account for it.
 """
 
 from dataclasses import dataclass
@@ -15,38 +16,49 @@ from scipy.special import expit, logsumexp, softmax
 
 from sonosweep.core.arrays import Floats
 
-# A hand's typical sway after one millimetre of travel; it grows as the travel's square root.
-SWAY_RAD, SWAY_MM = np.radians(0.35), 0.2
-_LEVELS = {0.25: 0.1, 0.5: 0.25, 1.0: 0.35, 2.0: 0.2, 4.0: 0.1}  # times the typical: probability
-_SMOOTH_MM = {0.3: 0.3, 1.5: 0.7}
-_FAN_SMOOTH_MM = 30.0
-_MOTOR_LOG_ODDS = -3.0
-_MOTOR_LEVEL = 0.01
-_MOST_TELLING = (
-    20  # waves' worth of evidence; the errors' own size is not known well enough for more
-)
-_SHARED_WAVES = 3
+SWAY_RAD = np.radians(0.35)
+_LEVELS = {0.25: 0.12, 0.5: 0.3, 1.0: 0.4, 2.0: 0.15, 4.0: 0.03}  # times the usual sway: chance
+_SMOOTH_MM = {0.3: 0.3, 1.5: 0.7}  # travel over which sway keeps its sense: chance
+_STEADY_MM = 30.0  # and over which a deliberate motion does
+_MOTOR_LOG_ODDS, _MOTOR_LEVEL = -3.0, 0.01
+_MOST_TELLING = 20  # waves' worth of evidence; the errors' size is not known well enough for more
+_SHARED_WAVES = 3  # the longest, whose errors become modes
 
 
 @dataclass(frozen=True)
-class Axis:
-    """One axis' measured steps, their errors, and what a hand does about it.
+class Hand:
+    """What a hand does about one axis.
 
-    `bias` is a millimetre of travel, `wander` and `sway` after one millimetre. `fan_rate` is the
-    size, a millimetre, of a deliberate steady motion, `fan_most`
-    its size over a whole sweep, and `fan_chance` its probability.
+    `sway` is its usual random motion after one millimetre of travel. With a chance of
+    `steady_chance` it also moves steadily, by about `steady_rate` a millimetre and no more than
+    about `steady_most` in all.
     """
+
+    sway: float
+    steady_chance: float
+    steady_rate: float
+    steady_most: float = np.inf
+
+
+SLIDING = Hand(sway=0.2, steady_chance=0.7, steady_rate=0.3)
+
+
+def turning(half_size_mm: float) -> Hand:
+    """A hand's turns, of which the fastest deliberate one pivots on the picture's edge."""
+    return Hand(SWAY_RAD, steady_chance=0.025, steady_rate=0.5 / half_size_mm, steady_most=0.6)
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One axis' measured steps, with their `bias` and `wander` as `Trust` defines them."""
 
     steps: Floats
     bias: float
     wander: float
-    sway: float
-    fan_rate: float
-    fan_most: float
-    fan_chance: float
+    hand: Hand
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Steadied:
     """The estimated steps, the variance that each adds, and shared errors (modes, steps)."""
 
@@ -55,67 +67,72 @@ class Steadied:
     modes: Floats
 
 
+class _Waves:
+    """Steps as cosine waves along the path, scaled so that a wander of 1 gives each variance 1."""
+
+    def __init__(self, travel_mm: Floats) -> None:
+        # A hand sways in a pause too, so a pause takes up some room.
+        usual_mm = np.average(travel_mm + 1e-6, weights=travel_mm + 1e-6)
+        self.room_mm = np.maximum(travel_mm, 0.3 * usual_mm)
+        self._along_mm = np.concatenate([[0], np.cumsum(self.room_mm)])
+        self.total_mm, count = float(self._along_mm[-1]), 2 * len(travel_mm)
+        self._grid_mm = np.linspace(0, self.total_mm, count + 1)
+        self.frequency = np.pi * np.arange(count) / self.total_mm
+
+    def of(self, steps: Floats) -> Floats:
+        on_grid = _regridded(steps, self._along_mm, self._grid_mm)
+        return np.asarray(dct(on_grid, norm="ortho") / np.sqrt(self._grid_mm[1]))
+
+    def steps(self, waves: Floats) -> Floats:
+        on_grid = idct(waves, norm="ortho") * np.sqrt(self._grid_mm[1])
+        return _regridded(on_grid, self._grid_mm, self._along_mm)
+
+
+def _regridded(steps: Floats, from_mm: Floats, to_mm: Floats) -> Floats:
+    return np.asarray(np.diff(np.interp(to_mm, from_mm, np.concatenate([[0], np.cumsum(steps)]))))
+
+
 def steady(axes: list[Axis], travel_mm: Floats, detail_mm: float) -> list[Steadied]:
     """Estimate the true steps of each axis. Errors are independent beyond `detail_mm` of travel."""
-    # A hand sways in a pause too, so a pause takes up some room.
-    room_mm = np.maximum(travel_mm, 0.3 * np.average(travel_mm + 1e-6, weights=travel_mm + 1e-6))
-    along_mm = np.concatenate([[0], np.cumsum(room_mm)])
-    total_mm, count = along_mm[-1], 2 * len(travel_mm)
-    grid_mm = np.linspace(0, total_mm, count + 1)
-    frequency = np.pi * np.arange(count) / total_mm
-    telling = frequency <= np.pi / detail_mm
-
-    def to_waves(steps: Floats) -> Floats:
-        on_grid = np.diff(np.interp(grid_mm, along_mm, np.concatenate([[0], np.cumsum(steps)])))
-        return np.asarray(dct(on_grid, norm="ortho") * np.sqrt(count / total_mm))
-
-    def to_steps(waves: Floats) -> Floats:
-        on_grid = idct(waves, norm="ortho") * np.sqrt(total_mm / count)
-        return np.diff(np.interp(along_mm, grid_mm, np.concatenate([[0], np.cumsum(on_grid)])))
-
+    basis = _Waves(travel_mm)
+    telling = basis.frequency <= np.pi / detail_mm
     weighed, motor_odds = [], _MOTOR_LOG_ODDS
     for axis in axes:
-        waves, (spectra, chances) = to_waves(axis.steps), _ways_of_moving(axis, frequency, total_mm)
-        noise = axis.wander**2 + 1e-14 + axis.bias**2 * total_mm * (frequency == 0)
+        waves, (spectra, chances) = basis.of(axis.steps), _ways_of_moving(axis.hand, basis)
+        noise = axis.wander**2 + 1e-14 + axis.bias**2 * basis.total_mm * (basis.frequency == 0)
         spread = (spectra + noise)[:, telling]
         misfits = (waves[telling] ** 2 / spread + np.log(spread)).sum(axis=1) / 2
         scores = np.log(chances) - misfits * min(1, _MOST_TELLING / telling.sum())
-        weighed.append((waves, spectra / (spectra + noise), noise, scores))
+        weighed.append((axis, waves, spectra / (spectra + noise), noise, softmax(scores[1:])))
         # Only a measurement that would have shown a hand's sway can vouch for a motor.
         vouching = scores[0] - logsumexp(scores[1:])
-        motor_odds += vouching if axis.wander < axis.sway / 4 else min(vouching, 0)
-    motor = expit(motor_odds)
-
-    results = []
-    for axis, (waves, gains, noise, scores) in zip(axes, weighed, strict=True):
-        weights = np.concatenate([[motor], (1 - motor) * softmax(scores[1:])])
+        motor_odds += vouching if axis.wander < axis.hand.sway / 4 else min(vouching, 0)
+    motor, results = expit(motor_odds), []
+    for axis, waves, gains, noise, by_hand in weighed:
+        weights = np.concatenate([[motor], (1 - motor) * by_hand])
         gain = weights @ gains
         variance = gain * noise + weights @ (gains - gain) ** 2 * waves**2
-        rest = variance[_SHARED_WAVES:][:12].mean() if count > _SHARED_WAVES else 0.0
-        shared = np.sqrt((variance - rest).clip(0))[:_SHARED_WAVES, None] * np.eye(
-            min(_SHARED_WAVES, count), count
-        )
-        steps = (
-            axis.steps - to_steps((1 - gain) * waves) if gain[-1] > 0.5 else to_steps(gain * waves)
-        )
-        results.append(
-            Steadied(steps, rest * room_mm, np.array([to_steps(each) for each in shared]))
-        )
+        rest = variance[min(_SHARED_WAVES, len(waves) - 1) :][: 4 * _SHARED_WAVES].mean()
+        shared = np.sqrt((variance - rest).clip(0)) * np.eye(_SHARED_WAVES, len(waves))
+        # Regridding blurs a little, so only the smaller of the kept and the removed part takes it.
+        if gain[-1] > 0.5:
+            steps = axis.steps - basis.steps((1 - gain) * waves)
+        else:
+            steps = basis.steps(gain * waves)
+        modes = np.array([basis.steps(each) for each in shared])
+        results.append(Steadied(steps, rest * basis.room_mm, modes))
     return results
 
 
-def _ways_of_moving(axis: Axis, frequency: Floats, total_mm: float) -> tuple[Floats, Floats]:
-    """The spectrum of each way, (ways, waves), and its probability. The first way is a motor's."""
-    power = min(axis.fan_rate**2 * min(total_mm, _FAN_SMOOTH_MM), axis.fan_most**2 / total_mm)
-    fan = power / (1 + (frequency * _FAN_SMOOTH_MM) ** 2)
-    spectra, chances = [np.full(len(frequency), (_MOTOR_LEVEL * axis.sway) ** 2)], [1.0]
-    for level, smooth_mm, fanning in product(_LEVELS, _SMOOTH_MM, (False, True)):
-        spectra.append(
-            (level * axis.sway) ** 2 / (1 + (frequency * smooth_mm) ** 2) + fanning * fan
-        )
-        chances.append(
-            _LEVELS[level]
-            * _SMOOTH_MM[smooth_mm]
-            * (axis.fan_chance if fanning else 1 - axis.fan_chance)
-        )
+def _ways_of_moving(hand: Hand, basis: _Waves) -> tuple[Floats, Floats]:
+    """The spectrum of each way, (ways, waves), and its chance. The first way is a motor's."""
+    frequency, total_mm = basis.frequency, basis.total_mm
+    power = min(hand.steady_rate**2 * min(total_mm, _STEADY_MM), hand.steady_most**2 / total_mm)
+    deliberate = power / (1 + (frequency * _STEADY_MM) ** 2)
+    spectra, chances = [np.full(len(frequency), (_MOTOR_LEVEL * hand.sway) ** 2)], [1.0]
+    for level, smooth_mm, steadily in product(_LEVELS, _SMOOTH_MM, (False, True)):
+        sway = (level * hand.sway) ** 2 / (1 + (frequency * smooth_mm) ** 2)
+        spectra.append(sway + steadily * deliberate)
+        chance = hand.steady_chance if steadily else 1 - hand.steady_chance
+        chances.append(_LEVELS[level] * _SMOOTH_MM[smooth_mm] * chance)
     return np.array(spectra), np.array(chances)

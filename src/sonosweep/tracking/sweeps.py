@@ -3,22 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
 from sonosweep.calibration.probe import Probe
-from sonosweep.core.arrays import Ints
 from sonosweep.core.errors import InputError, require_positive
 from sonosweep.core.findings import Finding
-from sonosweep.core.region import Region
-from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import Trajectory
-from sonosweep.speckle.grain import speckle_grain_px
 from sonosweep.speckle.layout import tiled_layout
-from sonosweep.speckle.measurements import Measurements
-from sonosweep.speckle.meter import Meter
-from sonosweep.speckle.recorder import distinct_frames, find_persistence
-from sonosweep.speckle.region import find_region
-from sonosweep.tracking.doubts import MIRROR, path_findings, require_speckle
+from sonosweep.tracking.doubts import MIRROR, evidence_findings, gap_findings, require_speckle
+from sonosweep.tracking.footage import Footage
 from sonosweep.tracking.joint import Evidence, joint_path
 from sonosweep.tracking.length import with_length
 from sonosweep.tracking.path import Path
@@ -28,49 +19,8 @@ from sonosweep.tracking.unscaled import unscaled_path
 Method = Literal["joint", "psd", "sr", "nn"]
 Direction = Literal["forward", "backward"]
 
-LENGTH_SD_SHARE = 0.05
-_FEWEST_FRAMES = 3
+_LENGTH_SD_SHARE = 0.05
 _LONGEST_MM = 5000.0
-
-
-@dataclass(frozen=True, eq=False)
-class Footage:
-    """A sweep with its scanned region and the numbers of its distinct frames."""
-
-    sweep: Sweep
-    region: Region
-    numbers: Ints
-
-    @classmethod
-    def of(cls, sweep: Sweep) -> "Footage":
-        """Look a sweep over, and refuse one that cannot be tracked."""
-        if len(sweep) < _FEWEST_FRAMES:
-            raise InputError(
-                f"Tracking needs at least {_FEWEST_FRAMES} frames; this sweep has {len(sweep)}.",
-                hint="Record a clip while the probe moves, not a still picture.",
-            )
-        sweep.mm_from_px  # noqa: B018 (asks for the pixel size before any long work)
-        region = find_region(sweep)
-        numbers = distinct_frames(sweep.frames, region)
-        if len(numbers) < _FEWEST_FRAMES:
-            raise InputError(
-                f"The picture is frozen: {len(sweep)} frames show only {len(numbers)} pictures.",
-                hint="Record a clip while the scanner runs and the probe moves.",
-            )
-        return cls(sweep, region, numbers)
-
-    def grain_mm(self) -> tuple[float, float]:
-        """The speckle's radius along x and y."""
-        x, y = speckle_grain_px(self.sweep.frames, self.region) * np.diag(self.region.mm_from_px)
-        return float(x), float(y)
-
-    def measure(self, grain_mm: tuple[float, float]) -> Measurements:
-        """The joint method's measurements, in the band for speckle of this radius."""
-        persistence = find_persistence(self.sweep.frames, self.numbers, self.region)
-        meter = Meter.for_speckle(self.region, grain_mm, persistence)
-        measured = meter.read(self.sweep.frames, self.numbers)
-        require_speckle(measured)
-        return measured
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +35,7 @@ class Scale:
     def __post_init__(self) -> None:
         if self.probe is None and self.length_mm is None:
             raise InputError(
-                "Speckle gives distance only in beam widths, and nothing gives the elevation scale.",
+                "Nothing gives the elevation scale: speckle tells distance only in beam widths.",
                 hint="Give a calibration with --probe probe.json (see `sonosweep calibrate`), the "
                 "sweep's length with --length MM, or a tracker's poses with --poses FILE.",
             )
@@ -104,6 +54,11 @@ class Scale:
             raise InputError(f"The direction is forward or backward; got {self.direction!r}.")
 
     @property
+    def length_doubt_mm(self) -> float:
+        """The length's standard deviation."""
+        return self.length_sd_mm or _LENGTH_SD_SHARE * (self.length_mm or 0)
+
+    @property
     def forward(self) -> bool | None:
         """Whether the probe went towards +z, if that is known."""
         return None if self.direction is None else self.direction == "forward"
@@ -120,7 +75,7 @@ def track_footage(footage: Footage, scale: Scale, method: Method = "joint") -> T
         model = probe.model_for(region)
         evidence = Evidence.of(footage.measure(model.grain_mm), model)
         path = joint_path(evidence, model, times_s, scale.forward)
-        findings += [*probe.findings, *evidence.findings()]
+        findings += [*probe.findings, *evidence_findings(evidence)]
     else:
         assert scale.length_mm is not None
         grain_mm = footage.grain_mm()
@@ -128,21 +83,17 @@ def track_footage(footage: Footage, scale: Scale, method: Method = "joint") -> T
             footage.measure(grain_mm), region, grain_mm, scale.length_mm, times_s
         )
     if scale.length_mm is not None:
-        length_sd_mm = scale.length_sd_mm or LENGTH_SD_SHARE * scale.length_mm
-        path, doubts = with_length(path, region.centre_mm, scale.length_mm, length_sd_mm)
+        path, doubts = with_length(path, region.centre_mm, scale.length_mm, scale.length_doubt_mm)
         findings += doubts
-    trajectory = finish(path, len(sweep), region, scale, (*sweep.findings, *findings))
-    return replace(trajectory, times_s=sweep.times_s, method=method)
-
-
-def finish(
-    path: Path, count: int, region: Region, scale: Scale, findings: tuple[Finding, ...] = ()
-) -> Trajectory:
-    """The trajectory of `count` frames, the right way round and with all its findings."""
-    findings += path_findings(path) + (() if scale.direction else (MIRROR,))
-    trajectory = (path.mirrored() if scale.forward is False else path).trajectory(count)
+    trajectory = (path.mirrored() if scale.forward is False else path).trajectory(len(sweep))
+    findings += [*gap_findings(trajectory.status), *([] if scale.direction else [MIRROR])]
     return replace(
-        trajectory, region=region, mirror_settled=bool(scale.direction), findings=findings
+        trajectory,
+        times_s=sweep.times_s,
+        region=region,
+        mirror_settled=bool(scale.direction),
+        findings=(*sweep.findings, *findings),
+        method=method,
     )
 
 
@@ -153,8 +104,8 @@ def _published(footage: Footage, probe: Probe | None, method: str) -> Path:
         raise InputError(
             f"The {method} method needs densities for each patch of frames of this size, "
             "and there are none.",
-            hint="Calibrate at the sweep's frame size on a longer, slower scan, and give the result "
-            "with --probe; or use the default method.",
+            hint="Calibrate at the sweep's frame size on a longer, slower scan, and give the "
+            "result with --probe; or use the default method.",
         )
     model = probe.psd
     layout = tiled_layout(footage.region, (1, 1), model.size_px, model.corners_px)

@@ -18,7 +18,8 @@ from sonosweep.core.trajectory import NO_CONTACT, NO_POSE, REPEATED, Trajectory
 from sonosweep.core.uncertainty import Uncertainty
 from sonosweep.speckle.recorder import find_persistence, is_repeat
 from sonosweep.speckle.region import find_region
-from sonosweep.tracking.sweeps import Direction, Footage, Scale
+from sonosweep.tracking.footage import Footage
+from sonosweep.tracking.sweeps import Direction, Scale
 from sonosweep.tracking.tracker_finish import track_recording
 from sonosweep.tracking.tracker_window import Node, Window
 

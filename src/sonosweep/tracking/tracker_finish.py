@@ -9,7 +9,8 @@ from sonosweep.core.findings import Finding
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import NO_POSE, OK, REPEATED, TOO_FAST, Trajectory
 from sonosweep.tracking.bridging import runs
-from sonosweep.tracking.sweeps import Footage, Method, Scale, track_footage
+from sonosweep.tracking.footage import Footage
+from sonosweep.tracking.sweeps import Method, Scale, track_footage
 
 _FEWEST_FOLLOWED = 8  # frames in a row; noise alone passes for speckle in a few
 

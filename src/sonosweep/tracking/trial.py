@@ -9,8 +9,8 @@ import numpy as np
 from sonosweep.calibration.model import SpeckleModel, Trust
 from sonosweep.calibration.probe import HeldOut
 from sonosweep.evaluation.errors import forwards_from_first, frame_errors_mm, path_length_mm
+from sonosweep.tracking.example import JITTER_NODES, Example, trend
 from sonosweep.tracking.joint import Evidence, joint_path
-from sonosweep.tracking.learning import Example, trend
 from sonosweep.tracking.response import corrected, learn_response, side_by_side
 from sonosweep.tracking.unevenness import travel_blocks
 
@@ -18,7 +18,7 @@ Learner = Callable[[list[Example]], SpeckleModel]
 
 _FOLDS = 3
 _FEWEST_STEPS = 10
-_FULL_MODEL = 0.4  # a whole sweep's variance over a third's, with the whole calibration behind it
+_FULL_MODEL = 1 / 3  # a whole sweep's variance over that of a stretch a third as long
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,8 @@ def _trust(trials: list[_Trial]) -> Trust:
         seen, true = side_by_side(trial.example, trial.evidence)
         travel_mm = abs(trend(true[:, 5])) + 1e-9
         blocks = travel_blocks(travel_mm, trial.model.curve.range_mm()[1])
-        errors = blocks @ (corrected(seen, trial.model.response, trial.example.forward) - true)
+        misses = corrected(seen, trial.model.response, trial.example.forward) - true
+        errors = blocks @ trend(misses, JITTER_NODES * trial.example.by_hand + 1e-3)
         rates.append(errors.sum(axis=0) / travel_mm.sum())
         lengths_mm.append(travel_mm.sum())
         wanders.append(errors.var(axis=0, ddof=1) * len(blocks) / travel_mm.sum())

@@ -9,8 +9,9 @@ from sonosweep.core.arrays import Floats
 from sonosweep.core.findings import Finding
 from sonosweep.core.region import Region
 from sonosweep.speckle.measurements import Measurements
+from sonosweep.tracking.example import Example
 from sonosweep.tracking.joint import Evidence, joint_path
-from sonosweep.tracking.learning import Example, learn_model
+from sonosweep.tracking.learning import learn_model
 from sonosweep.tracking.path import Path
 
 _UNKNOWN_SCALE = 1.0
@@ -43,7 +44,10 @@ def level_finding(model: SpeckleModel, what: str) -> Finding:
     """Say that a steady tilt was assumed away."""
     advice = "If the probe was fanned, calibrate it with --step or --poses."
     if _looks_fanned(model):
-        message = f"The speckle of {what} changes far faster at one depth than at another, as in a fan, but a length alone cannot give a fan's angle: the frames are taken as nearly parallel."
+        message = (
+            f"The speckle of {what} changes far faster at one depth than at another, as in a fan. "
+            "A length alone cannot give a fan's angle, so the frames are taken as nearly parallel."
+        )
         return Finding("possible_fan", message, advice)
     return Finding("level", f"With a length alone, {what} is taken to have no steady tilt.", advice)
 

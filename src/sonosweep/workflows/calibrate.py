@@ -15,7 +15,8 @@ from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import NO_POSE, Trajectory
 from sonosweep.io.matrices import same_scale
 from sonosweep.tracking.calibrating import Scan, calibrate_scans
-from sonosweep.tracking.sweeps import Footage
+from sonosweep.tracking.footage import Footage
+from sonosweep.tracking.sweeps import Scale
 from sonosweep.workflows.sweeps import PathName, as_sweep, read_poses
 
 Poses = Trajectory | PathName
@@ -54,30 +55,16 @@ def calibrate(
     sweeps = [as_sweep(scan) for scan in _as_list(scans)]
     _require_alike(sweeps)
     if step_mm is not None:
-        stage = [
-            pose_from_twist(np.outer(np.arange(len(each)), [0, 0, 0, 0, 0, step_mm]))
-            for each in sweeps
-        ]
-        source, known = (
-            "step",
-            [Scan(Footage.of(each), at) for each, at in zip(sweeps, stage, strict=True)],
-        )
-    elif length_mm is not None:
-        lengths = [
-            require_positive(each, "--length") for each in _one_each(length_mm, sweeps, "lengths")
-        ]
-        source, known = (
-            "length",
-            [Scan(Footage.of(each), None, mm) for each, mm in zip(sweeps, lengths, strict=True)],
-        )
-    else:
-        given = (
-            [each.tracked for each in sweeps]
-            if poses is None
-            else _one_each(poses, sweeps, "pose files")
-        )
-        source, known = "poses", [_tracked(*each) for each in zip(sweeps, given, strict=True)]
-    return calibrate_scans(known, source, compression, length_sd_mm)
+        return calibrate_scans([_stepped(each, step_mm) for each in sweeps], "step", compression)
+    if length_mm is not None:
+        lengths_mm = _one_each(length_mm, sweeps, "lengths")
+        known = [_measured(*each, length_sd_mm) for each in zip(sweeps, lengths_mm, strict=True)]
+        return calibrate_scans(known, "length", compression)
+    given = (
+        [each.tracked for each in sweeps] if poses is None else _one_each(poses, sweeps, "poses")
+    )
+    known = [_tracked(*each) for each in zip(sweeps, given, strict=True)]
+    return calibrate_scans(known, "poses", compression)
 
 
 def _as_list(values: Any) -> list[Any]:
@@ -106,6 +93,16 @@ def _require_alike(sweeps: list[Sweep]) -> None:
                 f"One scan has {sizes[0]} and another {sizes[1]}.",
                 hint="A calibration holds for one setting. Calibrate each by itself.",
             )
+
+
+def _stepped(sweep: Sweep, step_mm: float) -> Scan:
+    stage = pose_from_twist(np.outer(np.arange(len(sweep)), [0, 0, 0, 0, 0, step_mm]))
+    return Scan(Footage.of(sweep), stage)
+
+
+def _measured(sweep: Sweep, length_mm: float, length_sd_mm: float | None) -> Scan:
+    scale = Scale(length_mm=length_mm, length_sd_mm=length_sd_mm)
+    return Scan(Footage.of(sweep), None, length_mm, scale.length_doubt_mm)
 
 
 def _tracked(sweep: Sweep, poses: Poses | None) -> Scan:

@@ -4,7 +4,8 @@ from sonosweep.calibration.probe import Probe
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.io.probe import read_probe
-from sonosweep.tracking.sweeps import Direction, Footage, Method, Scale, track_footage
+from sonosweep.tracking.footage import Footage
+from sonosweep.tracking.sweeps import Direction, Method, Scale, track_footage
 from sonosweep.volume.scan import Scan
 from sonosweep.workflows.anchor import Reference, placer
 from sonosweep.workflows.sweeps import PathName, as_sweep

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from sonosweep.calibration.curve import Curve, fit_curve
+from sonosweep.calibration.maxent import fit_densities
+
+GRID = np.linspace(-1, 1, 200_001)
+
+
+@pytest.mark.parametrize(
+    ("truth", "orders"),
+    [
+        (stats.norm(0.3, 0.1), {2}),
+        (stats.norm(0.995, 0.0005), {2}),
+        (stats.truncexpon(b=5, loc=-1, scale=0.4), {1}),
+        (stats.beta(30, 4, loc=-1, scale=2), {3, 4}),
+        (stats.gennorm(4, 0, 0.4), {4}),
+    ],
+    ids=["gaussian", "narrow", "exponential", "skewed", "flat-topped"],
+)
+def test_known_distributions_are_recovered_with_their_order(truth, orders):
+    samples = truth.rvs((9, 3000), random_state=np.random.default_rng(0))
+    fitted = fit_densities(samples)
+    assert np.bincount(fitted.order).argmax() in orders
+    density = np.exp(fitted[0].log_density(GRID))
+    assert np.trapezoid(abs(density - truth.pdf(GRID)), GRID) < 0.08
+
+
+@given(st.integers(0, 2**31), st.floats(-0.5, 0.99))
+def test_a_density_integrates_to_one_and_keeps_the_mean(seed, correlation):
+    samples = np.tanh(np.random.default_rng(seed).normal(np.arctanh(correlation), 0.2, (1, 60)))
+    density = np.exp(fit_densities(samples)[0].log_density(GRID))
+    assert np.trapezoid(density, GRID) == pytest.approx(1, abs=0.02)
+    mean = np.average(GRID, weights=density)
+    assert mean == pytest.approx(samples.mean(), abs=0.1 * samples.std())
+
+
+def test_a_curve_is_recovered_from_noisy_patches_with_outliers():
+    rng = np.random.default_rng(0)
+    distances_mm, depths_mm = rng.uniform(0.05, 1.2, 40_000), rng.integers(5, 45, 40_000) * 1.0
+
+    def truth(distance_mm, depth_mm):
+        return 0.97 * np.exp(-((distance_mm / (0.5 + 0.005 * depth_mm)) ** 2))
+
+    correlations = np.tanh(np.arctanh(truth(distances_mm, depths_mm)) + rng.normal(0, 0.08, 40_000))
+    correlations[::30] = 0
+    curve = fit_curve(distances_mm, correlations, depths_mm)
+    for depth_mm in (8, 25, 42):
+        assert curve.distance_mm(truth(0.4, depth_mm), depth_mm) == pytest.approx(0.4, rel=0.02)
+
+
+@given(st.floats(0.01, 1), st.floats(1, 2.2), st.floats(0.3, 3))
+def test_distance_inverts_correlation(distance_mm, power, tail):
+    one = np.ones(1)
+    curve = Curve(
+        depths_mm=one, width_mm=0.7 * one, power=power * one, tail=tail * one, ceiling=0.9 * one
+    )
+    assert curve.distance_mm(curve.correlation(distance_mm, 1), 1) == pytest.approx(distance_mm)
