@@ -1,4 +1,4 @@
-"""How fast a stream can be followed, and how late its poses are. Run it alone for a table."""
+"""How fast a stream can be followed, and how late its poses are."""
 
 import socket
 import subprocess
@@ -79,8 +79,3 @@ def _view(address: str) -> None:
     with socket.create_connection(Address.of(address)) as connection:
         while connection.recv(2**20):
             pass
-
-
-if __name__ == "__main__":
-    for label, figure in time_live().items():
-        print(f"{label:30} {figure:8.1f}")

@@ -1,4 +1,4 @@
-"""How fast each format is read. Run it alone for a table; it needs the `dev` extra."""
+"""How fast each format is read."""
 
 import io
 import tempfile
@@ -21,7 +21,7 @@ from sonosweep import read_sweep
 
 
 def time_reading(count: int = 100, rows: int = 480, cols: int = 640) -> dict[str, float]:
-    """Frames read in a second of CPU time, for each format: the best of three runs."""
+    """Frames read in a second, for each format: the best of three runs."""
     noise = np.random.default_rng(0).normal(size=(count, rows, cols)).astype(np.float32)
     smooth = np.array([cv2.GaussianBlur(frame, (0, 0), 1.5) for frame in noise])
     frames = (120 + 35 * smooth / smooth.std()).clip(0, 255).astype(np.uint8)
@@ -31,9 +31,9 @@ def time_reading(count: int = 100, rows: int = 480, cols: int = 640) -> dict[str
             write(Path(folder, name), frames)
             seconds = []
             for _ in range(3):
-                start = time.process_time()
+                start = time.perf_counter()
                 read_sweep(Path(folder, name))
-                seconds.append(time.process_time() - start)
+                seconds.append(time.perf_counter() - start)
         rates[label] = count / min(seconds)
     return rates
 
@@ -53,7 +53,7 @@ def _folder(path: Path, frames: np.ndarray) -> None:
         cv2.imwrite(str(path / f"{number}.png"), frame)
 
 
-def _video(path: Path, frames: np.ndarray) -> None:
+def write_video(path: Path, frames: np.ndarray) -> None:
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", rate=30, options={"crf": "20", "preset": "veryfast"})
         stream.height, stream.width = frames.shape[1:]
@@ -123,7 +123,7 @@ WRITERS = {
     "HDF5": ("a.h5", _hdf5),
     "TIFF": ("a.tif", _itk),
     "PNG folder": ("a", _folder),
-    "MP4, H.264": ("a.mp4", _video),
+    "MP4, H.264": ("a.mp4", write_video),
     "DICOM": ("a", _dicom),
     "DICOM, RGB with Doppler": ("a", _doppler),
     "DICOM, JPEG": ("a", partial(_dicom, **_JPEG)),
@@ -133,7 +133,3 @@ WRITERS = {
     "DICOM, JPEG-LS": ("a", partial(_dicom, syntax=uid.JPEGLSLossless, code=_jpeg_ls)),
     "DICOM, JPEG 2000": ("a", partial(_dicom, **_JPEG_2000)),
 }
-
-if __name__ == "__main__":
-    for label, rate in time_reading().items():
-        print(f"{label:<32}{rate:8.0f} frames/s")

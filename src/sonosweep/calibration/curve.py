@@ -126,7 +126,7 @@ def fit_curve(distances_mm: Floats, correlations: Floats, depths_mm: Floats) -> 
             for each in (distances_mm, depths_mm, measured)
         )
         values = _fit_cells(
-            values, knots_mm, cell_mm, cell_depths_mm, cell_measured, total[used] * 1.0
+            values, knots_mm, cell_mm, cell_depths_mm, cell_measured, total[used].astype(float)
         )
         expected = np.zeros(len(total))
         fitted = _curve_of(values, knots_mm).correlation(cell_mm, cell_depths_mm)
