@@ -22,10 +22,9 @@ from sonosweep.volume.grid import pixel_mm
 from sonosweep.volume.placement import NOT_PLACED, placed_method
 from sonosweep.volume.scan import Scan
 
-_LEVELS = (1 / 5, 1 / 7, 1 / 9)  # shares of the search's step
+_LEVELS = (1 / 4, 1 / 6, 1 / 9)  # shares of the search's step
 _SAMPLES = 150_000
-# A finer scale is used while it keeps this share of the first one's score.
-_STILL_ALIKE = {True: 0.4, False: 0.8}  # by whether the modality is the same
+_STILL_ALIKE = 0.7  # of the first scale's score; on finer scales than that, speckle misleads
 _MOSTLY_INSIDE = 0.6
 _DISAGREEING_SD = 3.0
 _OUTDATED = ("mirror", "level", "possible_fan", "partly_in_reference", NOT_PLACED)
@@ -103,7 +102,7 @@ def _refined(search: Search, guess: Guess, same: bool) -> tuple[Fitter, Guess]:
         voxel_mm = scale_mm if cut.blur_mm == 0 else scale_mm / 2
         samples = similarity.sample(compounded(scan, poses, voxel_mm).coarsened(scale_mm), _SAMPLES)
         fitter = Fitter(bending, Blocks.of(scan, poses, samples), similarity, bending.widths())
-        if fits and _score(fitter, guess) < _STILL_ALIKE[same] * _score(*fits[0]):
+        if fits and _score(fitter, guess) < _STILL_ALIKE * _score(*fits[0]):
             break
         guess = fitter.climb(guess, 8)
         fits.append((fitter, guess))

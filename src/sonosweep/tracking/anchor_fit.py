@@ -53,6 +53,7 @@ class Fitter:
         slopes, amounts = self._slopes(guess), guess.amounts
         heard = np.zeros(len(self.bending.steps))
         heard[frames] = 1
+        pace, before = 1.0, np.zeros(slopes.shape[:2])
         for _ in range(rounds):
             matches = self._matches(replace(guess, amounts=amounts))
             matches = matches.weighted(heard[self.blocks.middles])
@@ -60,9 +61,13 @@ class Fitter:
                 break
             system, target = _equations(matches, slopes, amounts)
             step = _best_amounts(system, target, self.widths) - amounts
-            moved = np.linalg.norm(slopes[matches.matched] @ step, axis=1)
-            nodes = np.sqrt(np.mean(moved**2)) / self.similarity.step_mm
-            amounts = amounts + step / max(nodes, 1)
+            moved = slopes @ step * matches.matched[:, None]
+            nodes = (
+                np.sqrt(np.square(moved).sum() / matches.matched.sum()) / self.similarity.step_mm
+            )
+            if np.vdot(moved, before) < 0:  # the last step overshot
+                pace *= 0.6
+            amounts, before = amounts + pace * step / max(nodes, 1), moved
             if nodes < _SETTLED:
                 break
         return replace(guess, amounts=amounts)

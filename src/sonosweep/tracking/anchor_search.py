@@ -14,6 +14,7 @@ from sonosweep.core.geometry import move, pose_from_twist
 from sonosweep.core.progress import announce, counted
 from sonosweep.core.threads import spread
 from sonosweep.registration.grids import Grid
+from sonosweep.registration.inputs import MIN_SIDE
 from sonosweep.registration.refinement import Refiner
 from sonosweep.registration.scene import Pyramid, Scene
 from sonosweep.registration.search import MAX_PLACES, Proposer
@@ -28,6 +29,7 @@ from sonosweep.volume.scan import Scan
 _STRETCHES = (0.77, 1.3)  # a rigid search forgives about an eighth either way
 _MOST_STRETCH = 2.5
 _CHALLENGES, _GAIN = 3, 1.03  # a leader is restarted anew if it is this much stronger
+_SMALLEST = 0.2  # reference, as a share of a frame's side
 _MOST_PIECES = 9
 _VOXELS_ACROSS = 70
 _PLACES_PER_EFFORT = 60_000
@@ -45,6 +47,7 @@ class Search:
     def __init__(self, scan: Scan, bending: Bending, reference: Grid) -> None:
         self.scan, self.bending, self.reference = scan, bending, Pyramid(reference)
         self._side_mm = float(np.sqrt(12 * scan.region.points_mm[:, :2].std(axis=0).prod()))
+        _require_comparable(self._side_mm, reference)
         self._voxel_mm = max(self._side_mm / _VOXELS_ACROSS, pixel_mm(scan.region))
         self._volume = Pyramid(compounded(scan, scan.trajectory.poses, self._voxel_mm))
         whole = Scene(self._volume.grid, reference, np.zeros(3))
@@ -152,7 +155,7 @@ class Search:
         self._ranked[same] = distinct(places, self.step_mm)
 
     def _challenge(self, same: bool) -> None:
-        """Try the leader's twins and copies: they are its likeliest rivals, and must not be missed."""
+        """Try the leader's twins and copies, which are its likeliest rivals."""
         tried = self._challenged[same]
         for _ in range(_CHALLENGES):
             leader = next(iter(self._ranked[same]), None)
@@ -217,6 +220,16 @@ class Search:
             if not a.is_like(b, self.step_mm):
                 return Answer("ambiguous", True)
         return min(answers, key=lambda answer: get_args(Verdict).index(answer.verdict))
+
+
+def _require_comparable(side_mm: float, reference: Grid) -> None:
+    across_mm = float((reference.size * reference.spacing_mm).max())
+    if across_mm < _SMALLEST * side_mm or side_mm < MIN_SIDE * reference.voxel_mm:
+        raise InputError(
+            f"A reference {across_mm:.3g} mm across, in voxels of {reference.voxel_mm:.3g} mm, "
+            f"cannot be compared with frames {side_mm:.3g} mm across.",
+            hint="Check both pixel sizes; the reference's header must be in millimetres.",
+        )
 
 
 def _rigid_fit(source: Floats, target: Floats) -> Floats:

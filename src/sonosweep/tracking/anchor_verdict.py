@@ -15,8 +15,9 @@ Verdict = Literal["wrong_way", "found", "mirror", "ambiguous", "not_found"]  # t
 _LEAST_OVERLAP, _LEAST_BLOCKS = 0.15, 16
 _LEAST_SCORE = {True: 0.15, False: 0.05}  # by whether the modality is the same
 # A place beats a rival if it is this many times stronger, with this t value block by block.
-_WINS = ((1.6, 3.0), (1.2, 5.0))
+_WINS = ((1.6, 3.0), (1.4, 4.0), (1.2, 5.0))
 _CLEAR_LEAD = 2.2
+_SURE_SCORE = 0.85
 _MIRROR_LEAD = 1.1
 _CROWD = 8  # the place of this rank shows what chance achieves
 
@@ -67,8 +68,11 @@ class Answer:
 
     @property
     def is_clear(self) -> bool:
-        """Whether the place is so far ahead that no longer search is needed."""
-        return self.verdict == "found" and self.lead >= _CLEAR_LEAD
+        """Whether the place is so far ahead, or its tie so good, that no longer search can help."""
+        if self.verdict == "found":
+            return self.lead >= _CLEAR_LEAD
+        tied = self.verdict in ("mirror", "ambiguous")
+        return tied and self.place is not None and self.place.fit.scores[0] >= _SURE_SCORE
 
 
 def distinct(places: list[Place], apart_mm: float) -> list[Place]:
