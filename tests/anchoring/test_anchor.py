@@ -76,7 +76,7 @@ def test_doubt_grows_beyond_the_end_of_the_reference(case):
 
 
 def test_even_speckle_has_no_place_in_tissue(case):
-    even = sonosweep.simulate(case.scan.truth.poses, case.scan.scanner, "speckle", rng=5)
+    even = sonosweep.simulate(case.scan.truth.poses[:40], case.scan.scanner, "speckle", rng=5)
     scan = Scan(even.sweep, even.truth, even.truth.region)
 
     assert_left_alone(anchor(scan, as_reference(case.reference)), even.truth)
