@@ -280,3 +280,33 @@ def test_a_ball_in_water_has_no_apex(radius):
 
     assert region.apex_mm is None
     assert region.mask[ball].mean() > 0.995
+
+
+@pytest.mark.parametrize("shown", [np.s_[:30], np.s_[25:31], np.s_[50:]], ids=str)
+@pytest.mark.parametrize(("grey", "size", "weight"), [(255, 0.5, 1), (220, 0.9, 2)])
+def test_text_shown_for_part_of_a_clip_is_blotted_out(shown, grey, size, weight):
+    frames, ink = echoes(BOX, 60) // 3 * 2, np.zeros((ROWS, COLS), np.uint8)
+    cv2.putText(ink, "ROE 1961", (120, 150), 0, size, 255, weight)
+    frames[shown] = frames[shown] + (grey - frames[shown].astype(float)) * (ink / 255)
+
+    mask = find_region(Sweep(frames)).mask
+
+    assert not mask[ink > 64].any()
+    assert overlap(mask, BOX) > 0.9
+
+
+def test_the_small_dots_of_a_ruler_over_the_echoes_are_blotted_out():
+    frames, dots = echoes(BOX) // 2, (Y % 20 < 2) & (X // 2 == 148) & BOX
+    frames[:, dots] = 250
+
+    mask = find_region(Sweep(frames)).mask
+
+    assert not mask[dots].any()
+    assert overlap(mask, BOX) > 0.99
+
+
+def test_a_layer_of_tissue_that_stays_saturated_is_not_taken_for_a_mark():
+    layer = 400 * np.exp(-(((X - 200) / 40) ** 2) - ((Y - 90) / 3) ** 2)
+    frames = (echoes(BOX) // 2 + layer).clip(0, 255).astype(np.uint8)
+
+    assert find_region(Sweep(frames)).mask[BOX].all()

@@ -9,9 +9,11 @@ from sonosweep.core.errors import InputError
 from sonosweep.core.region import Region
 from sonosweep.core.sweep import Sweep
 from sonosweep.speckle.region_echoes import find_echoes
+from sonosweep.speckle.region_marks import find_passing_marks, stroke_px
 from sonosweep.speckle.region_shape import fit_shape
 
 _SAMPLES = 12  # frames looked at, however long the sweep
+_TEXT_SAMPLES = 25  # and for text that comes and goes
 
 
 def find_region(sweep: Sweep) -> Region:
@@ -29,7 +31,7 @@ def find_region(sweep: Sweep) -> Region:
         exact = _share_inside(outline.mask, sweep.mask) > 0.97
         region = replace(outline, mask=sweep.mask, shape=outline.shape if exact else "custom")
     elif found := _search(frames, window, mm_from_px):
-        region = found
+        region = _without_passing_text(found, sweep.frames)
     else:
         raise _nothing_found(frames)
     if region.apex_mm is None and (sweep.mask is not None or window != whole):
@@ -42,9 +44,21 @@ def find_region(sweep: Sweep) -> Region:
 
 def _samples(frames: Bytes) -> Bytes:
     """Some evenly spread frames, but no black ones, beside which all text would seem to change."""
-    some = frames[np.unique(np.linspace(0, len(frames) - 1, _SAMPLES).round().astype(int))]
+    some = frames[_spread_over(frames, _SAMPLES)]
     spans = np.ptp(some, axis=(1, 2))
     return np.asarray(some[spans >= spans.max() // 8])
+
+
+def _spread_over(frames: Bytes, count: int) -> list[int]:
+    return sorted({round(place) for place in np.linspace(0, len(frames) - 1, count).tolist()})
+
+
+def _without_passing_text(region: Region, frames: Bytes) -> Region:
+    left, top, right, bottom = region.box_px
+    box, mask = np.s_[top:bottom, left:right], region.mask.copy()
+    some = [frames[number][box] for number in _spread_over(frames, _TEXT_SAMPLES)]
+    mask[box] &= ~find_passing_marks(some, mask[box].copy(), stroke_px(mask.shape))
+    return replace(region, mask=mask) if mask.any() else region
 
 
 def _search(frames: Bytes, window: tuple[int, ...], mm_from_px: Floats) -> Region | None:

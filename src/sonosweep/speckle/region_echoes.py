@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from sonosweep.core.arrays import Bools, Bytes
-from sonosweep.speckle.region_marks import MARK_CONTRAST, find_marks, morph
+from sonosweep.speckle.region_marks import MARK_CONTRAST, find_marks, morph, stroke_px
 
 _LEAST_SHARE = 0.005  # of the frame, below which what changes is a clock or a cursor
 
@@ -17,7 +17,7 @@ def find_echoes(frames: Bytes) -> tuple[Bools, Bools]:
     """The pixels that surely show echoes, and those hidden by marks, from a few spread frames."""
     low, high = frames.min(axis=0), frames.max(axis=0)
     change = high - low if len(frames) > 1 else _grain(high)
-    stroke = 2 * max(round(min(low.shape) / 200), 1) + 1  # wider than the lines of a letter
+    stroke = stroke_px(low.shape)
     background, noise = _background(high, change)
     lit = (morph(frame > background, cv2.MORPH_CLOSE, 3) for frame in frames)
     areas = [morph(each, cv2.MORPH_OPEN, stroke) for each in lit]
