@@ -138,15 +138,27 @@ def test_frames_out_of_contact_are_left_out_and_not_bridged():
 
 
 @pytest.mark.parametrize("mode", ["mean", "maximum", "latest"])
-def test_the_first_pass_survives_a_black_wedge_in_the_second(mode):
+@pytest.mark.parametrize("noise", [0, 12, 25])
+def test_the_first_pass_survives_a_dark_wedge_in_the_second(mode, noise):
     z_mm = np.linspace(0, 8, 17)
     frames = np.full((34, *drawn.SHAPE), 150)
     rows, cols = np.indices(drawn.SHAPE)
-    frames[17:, abs(cols - 40) < 5 + rows / 4] = 3
+    wedge = abs(cols - 40) < 5 + rows / 4
+    frames[17:, wedge] = 3 + np.random.default_rng(0).rayleigh(noise, (17, wedge.sum()))
 
     volume = compound(*scanned(frames, posed(np.r_[z_mm, z_mm[::-1]])), 0.5, mode=mode)
 
     assert volume.array[volume.array > 0].min() >= 148
+
+
+def test_dark_tissue_at_the_edge_is_averaged_like_any_other():
+    z_mm = np.linspace(0, 8, 17)
+    frames = np.full((34, *drawn.SHAPE), 150)
+    frames[17:, 20:45, :40] = 30
+
+    volume = compound(*scanned(frames, posed(np.r_[z_mm, z_mm[::-1]])), 0.5)
+
+    assert np.percentile(volume.array[volume.array > 0], 2) == pytest.approx(90, abs=2)
 
 
 def test_a_black_cyst_keeps_its_size():

@@ -4,11 +4,13 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from sonosweep.core.arrays import Bytes, Floats
+from sonosweep.core.arrays import Bools, Bytes, Floats
 from sonosweep.core.region import Region
 from sonosweep.volume.insertion import ECHO, OUTSIDE, SHADOW, Words, pack
 
 _BLACK = 10  # grey levels up to this hold no echo
+_DIM = 0.35  # of the level of a frame's brighter echoes: below it there may be only noise
+_PATCHES = 48  # along a frame's shorter side, at least, when noise is averaged out
 
 
 class Shrinker:
@@ -41,6 +43,10 @@ class Shrinker:
         nearest = ndimage.distance_transform_edt(~inside, None, False, True)
         self._rim_source = np.ravel_multi_index(tuple(nearest), inside.shape).flat[self._rim]
 
+        self._patch = max(min(inside.shape) // _PATCHES, 2)
+        self._whole_patches = self._patch_means(inside * np.uint8(255)) == 255
+        self._edge_patches = self._whole_patches & ~ndimage.binary_erosion(self._whole_patches)
+
         px_from_cell = np.diag([*self._block, 1.0])
         px_from_cell[:2, 2] = np.array([left, top]) + (self._block - 1) / 2 - self._block
         self.mm_from_cell: Floats = np.vstack([region.mm_from_px @ px_from_cell[:2], [0, 0, 1]])
@@ -59,7 +65,9 @@ class Shrinker:
         flat = grey.reshape(-1)
         flat[self._partial] = np.minimum(flat[self._partial] * self._gain + 0.5, 255)
         flat[self._rim] = flat[self._rim_source]
-        self._mark_shadows(grey, states)
+        for shadow in (self._black_from_edge(grey), self._dim_from_edge(grey)):
+            if shadow is not None:
+                states[shadow & (states != OUTSIDE)] = SHADOW
         pack(flat, states.reshape(-1), words.reshape(-1))
 
     def _cut(self, frame: Bytes) -> Bytes:
@@ -67,14 +75,35 @@ class Shrinker:
         window = frame[self._window]
         return np.pad(window, ((0, rows), (0, cols))) if rows or cols else window
 
-    def _mark_shadows(self, grey: Bytes, states: Bytes) -> None:
+    def _black_from_edge(self, grey: Bytes) -> Bools | None:
         """Black that reaches the region's edge is lost contact or shadow; a cyst is enclosed."""
         seeds = self._edge[grey.reshape(-1)[self._edge] <= _BLACK]
         if len(seeds) < 0.02 * len(self._edge):
-            return
-        black = ((grey <= _BLACK) & (states != OUTSIDE)).view(np.uint8)
+            return None
+        black = ((grey <= _BLACK) & (self._states != OUTSIDE)).view(np.uint8)
         count, pieces = cv2.connectedComponents(black, connectivity=4)
         reaches_edge = np.zeros(count, np.uint8)
         reaches_edge[pieces.reshape(-1)[seeds]] = 1
         shadow = cv2.dilate(np.asarray(reaches_edge.take(pieces)), np.ones((5, 5), np.uint8))
-        states[(shadow > 0) & (states != OUTSIDE)] = SHADOW
+        return np.asarray(shadow > 0)
+
+    def _dim_from_edge(self, grey: Bytes) -> Bools | None:
+        """Lost contact may show noise. Unlike dark tissue, it runs down most of the picture."""
+        means = self._patch_means(grey)
+        if not len(levels := means[self._whole_patches]):
+            return None
+        bright = np.partition(levels, rank := len(levels) * 3 // 4)[rank]
+        dim = (means < _DIM * bright) & self._whole_patches
+        if np.count_nonzero(dim.any(axis=1)) <= len(dim) / 2:
+            return None
+        count, pieces, boxes, _ = cv2.connectedComponentsWithStats(dim.view(np.uint8))
+        lost = np.zeros(count, np.uint8)
+        lost[pieces[dim & self._edge_patches]] = 1
+        lost[boxes[:, cv2.CC_STAT_HEIGHT] <= len(dim) / 2] = 0
+        shadow = cv2.dilate(np.asarray(lost.take(pieces)), np.ones((5, 5), np.uint8))
+        return np.asarray(cv2.resize(shadow, grey.shape[::-1], None, 0, 0, cv2.INTER_NEAREST) > 0)
+
+    def _patch_means(self, cells: Bytes) -> Bytes:
+        middle = self._patch // 2
+        means = cv2.blur(cells, (self._patch, self._patch))
+        return np.asarray(means[middle :: self._patch, middle :: self._patch], np.uint8)
