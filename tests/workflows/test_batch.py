@@ -253,3 +253,10 @@ def test_a_doubtful_manifest_is_refused_with_its_line(text, cause, tmp_path):
 
     with pytest.raises(InputError, match=cause):
         read_manifest(tmp_path / "list.csv")
+
+
+def test_a_manifest_that_is_not_utf8_is_refused_where_it_matters(tmp_path):
+    (tmp_path / "list.csv").write_bytes("sweep,note\na,Süd\nMüller.dcm,".encode("latin-1"))
+
+    with pytest.raises(InputError, match=r"Line 3 .* UTF-8"):
+        read_manifest(tmp_path / "list.csv")

@@ -20,9 +20,9 @@ def read_frame_landmarks(path: Path, scan: str | None) -> Floats:
 
 def _read_table(path: Path) -> Floats:
     rows = read_rows(path)
-    header = next((row for row in rows if set(_COLUMNS) <= set(row.cells)), None)
+    header = next((row for row in rows if set(_COLUMNS) <= set(map(str.lower, row.cells))), None)
     if header is not None:
-        columns = [header.cells.index(name) for name in _COLUMNS]
+        columns = [[cell.lower() for cell in header.cells].index(name) for name in _COLUMNS]
         rows = [row for row in rows if row.line > header.line]
     elif all(row.is_numeric and len(row.cells) == 3 for row in rows):
         columns = [0, 1, 2]

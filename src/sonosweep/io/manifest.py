@@ -1,6 +1,5 @@
 """A manifest: a table with a row for each sweep of a batch, and a column for each option."""
 
-import csv
 import difflib
 import math
 import re
@@ -10,12 +9,10 @@ from typing import Any
 
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
-from sonosweep.io.faults import PARSER_FAULTS, reading
-from sonosweep.io.table import Row
+from sonosweep.io.table import Row, read_rows
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 PATH_OPTIONS = ("probe", "poses", "mask", "config", "image_to_probe", "reference")
-_MOST_BYTES = 20_000_000
 
 # Each column's keyword, and how many numbers its cell may hold.
 _NUMBERS = {
@@ -69,30 +66,25 @@ def read_manifest(path: Path) -> tuple[list[Entry], list[Finding]]:
     if not rows:
         raise InputError(f"{path} lists no sweeps.", hint="Add a row for each.")
     note = Finding("unused_columns", f"Columns of {path.name} not used: {', '.join(unused)}.")
-    return [_entry(row, names) for row in rows], [note] if unused else []
+    return [_entry(row, names, header.width) for row in rows], [note] if unused else []
 
 
 def _rows_from_header(path: Path) -> list[Row]:
-    """The header tells the separator, as a manifest need hold no number. Cells keep their case."""
-    with reading(path, "a CSV file in UTF-8", (*PARSER_FAULTS, csv.Error)):
-        if path.stat().st_size > _MOST_BYTES:
-            raise InputError(f"{path} is over the limit of {_MOST_BYTES:,} bytes for a manifest.")
-        try:
-            lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-        except UnicodeDecodeError as error:
-            raise InputError(f"{path} is not UTF-8 text.", "Save it as CSV in UTF-8.") from error
-        for start, line in enumerate(lines[:20]):
-            separator = max(",;\t|", key=line.count)
-            table = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-            first = next(table)
-            if "sweep" in map(_column_name, first):
-                rows = [(1, first), *((table.line_num, cells) for cells in table)]
-                trimmed = (Row(path, start + n, [c.strip() for c in cells]) for n, cells in rows)
-                return [row for row in trimmed if any(row.cells)]
+    """The header tells the separator, as a manifest need hold no number."""
+    rows = read_rows(path, ",;\t|", lambda some: max(map(_known_columns, some), default=0))
+    for start, row in enumerate(rows):
+        if _known_columns(row):
+            return rows[start:]
     raise InputError(
         f"{path} is not a manifest: no column is named 'sweep'.",
-        hint="Start it with a header such as: sweep,probe,length",
+        hint="Save it in UTF-8, with a header such as: sweep,probe,length",
     )
+
+
+def _known_columns(row: Row) -> int:
+    """How many of a header's columns are ours; 0 for any other row."""
+    names = set(map(_column_name, row.cells))
+    return len(names.intersection(_COLUMNS)) if "sweep" in names else 0
 
 
 def _column_name(cell: str) -> str:
@@ -100,8 +92,9 @@ def _column_name(cell: str) -> str:
     return _ALIASES.get(name, name)
 
 
-def _entry(row: Row, names: list[str]) -> Entry:
-    if len(row.cells) > len(names) or any(row.text(n) for n, name in enumerate(names) if not name):
+def _entry(row: Row, names: list[str], width: int) -> Entry:
+    named = {n for n, name in enumerate(names) if name}
+    if row.width > width or any(cell and n not in named for n, cell in enumerate(row.cells)):
         raise row.fault("has a cell under no column", "Put quotes round a cell with a comma in it.")
     filled = {name: n for n, name in enumerate(names) if name in _COLUMNS and row.text(n)}
     if "sweep" not in filled:
@@ -120,6 +113,8 @@ def _value(row: Row, name: str, column: int) -> Any:
 
     if re.search(r"[\x00-\x1f]", text):
         raise wrong("Remove the control character from it.")
+    if "\N{REPLACEMENT CHARACTER}" in text:
+        raise wrong("Save the manifest as CSV in UTF-8.")
     if name == "sweep" or name in PATH_OPTIONS:
         return row.path.parent / text.replace("\\", "/")
     if name in _WORDS:
@@ -133,7 +128,7 @@ def _value(row: Row, name: str, column: int) -> Any:
     if name not in _NUMBERS:
         return text
     counts, whole = _NUMBERS[name][1], name in ("crop", "pane")
-    cells = [replace(row, cells=[""] * column + [part]) for part in text.lower().split()]
+    cells = [replace(row, cells=[""] * column + [part]) for part in text.split()]
     numbers = [each.number(column) for each in cells]
     if len(numbers) not in counts or any(math.isnan(n) or (whole and n % 1) for n in numbers):
         many = " or ".join(map(str, counts))

@@ -1,31 +1,36 @@
-"""Tables of numbers as people and spreadsheets save them."""
+"""Tables as people and spreadsheets save them."""
 
 import csv
 import math
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from sonosweep.core.errors import InputError
 from sonosweep.io.faults import PARSER_FAULTS, reading
 
 MAX_TABLE_BYTES = 200_000_000
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+\u2212]?\d+)?", re.ASCII)
+_PLAIN = str.maketrans(",\N{MINUS SIGN}", ".-")
+_SAMPLE_LINES = 100
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none")
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """The cells of one line, in lower case and without the empty ones at its end."""
+    """The cells of one line, without the empty ones at its end, which `width` still counts."""
 
     path: Path
     line: int
     cells: list[str]
+    width: int
 
     @property
     def is_numeric(self) -> bool:
         """Whether the row is data, not a title or a header."""
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) or cell == "nan" for cell in self.cells)
+        numbers = sum(bool(_NUMBER.fullmatch(c)) or c.lower() == "nan" for c in self.cells)
         if len(self.cells) > 3 and all(re.search(r"\d", cell) for cell in self.cells[1:]):
             return bool(numbers)  # data with a faulty cell, which `number` will name
         return numbers >= 3 and 2 * numbers > sum(map(bool, self.cells))
@@ -36,9 +41,9 @@ class Row:
 
     def number(self, column: int) -> float:
         """A cell as a number, or NaN where it holds none."""
-        if (cell := self.text(column)) in _MISSING:
+        if (cell := self.text(column)).lower() in _MISSING:
             return math.nan
-        if not _NUMBER.fullmatch(cell) or not abs(value := float(cell.replace(",", "."))) < 1e20:
+        if not _NUMBER.fullmatch(cell) or not abs(value := float(cell.translate(_PLAIN))) < 1e20:
             raise self.fault(
                 f"has {cell[:30]!r} in column {column + 1}, where a number belongs",
                 hint="Write plain numbers, without units or thousands separators.",
@@ -50,38 +55,37 @@ class Row:
         return InputError(f"Line {self.line} of {self.path} {what}.", hint)
 
 
-def read_rows(path: Path) -> list[Row]:
-    """The rows that are not empty, split at commas, semicolons, tabs, bars or spaces."""
+def _count_numbers(rows: list[Row]) -> int:
+    """Cells that are numbers, less those that are two numbers run together."""
+    cells = [cell for row in rows for cell in row.cells]
+    joined = sum(bool(re.search(r"\d[;\t| ]+[-+\u2212]?\d", cell)) for cell in cells)
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) - joined
+
+
+def read_rows(
+    path: Path, separators: str = ";\t,| ", sense: Callable[[list[Row]], int] = _count_numbers
+) -> list[Row]:
+    """The rows that are not empty, split at the separator whose first rows make most `sense`."""
     with reading(path, "a table", (*PARSER_FAULTS, csv.Error)):
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_TABLE_BYTES:,} bytes for a table.")
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-        if "\0" in text:
-            raise InputError(f"{path} is not UTF-8 text.", hint="Save it as CSV in UTF-8.")
-        lines = text.lower().replace("\N{MINUS SIGN}", "-").split("\n")
-        sample = [line for line in lines if re.search(r"\d", line)][:50]
-        separator = max(";\t,| ", key=lambda mark: _count_numbers(sample, mark))
-        rows = [Row(path, n, _split(line, separator)) for n, line in enumerate(lines, start=1)]
-    rows = [row for row in rows if row.cells]
+        lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+        sample = list(islice(filter(str.strip, lines), _SAMPLE_LINES))
+        separator = max(separators, key=lambda mark: sense(list(_split(path, sample, mark))))
+        rows = list(_split(path, lines, separator))
     _refuse_mixed_marks(rows)
     return rows
 
 
-def _split(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        line = " ".join(line.split())
-    split = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    cells = [cell.strip() for cell in split]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-def _count_numbers(lines: list[str], separator: str) -> int:
-    """Cells that are numbers, less those that are two numbers run together."""
-    cells = [cell for line in lines for cell in _split(line, separator)]
-    joined = sum(bool(re.search(r"\d[;\t| ]+[-+]?\d", cell)) for cell in cells)
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) - joined
+def _split(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
+    spaced = (" ".join(line.split()) if separator == " " else line for line in lines)
+    table = csv.reader((f"{line}\n" for line in spaced), delimiter=separator, skipinitialspace=True)
+    for split in table:
+        cells = [cell.strip() for cell in split]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield Row(path, table.line_num, cells, len(split))
 
 
 def _refuse_mixed_marks(rows: list[Row]) -> None:
