@@ -1,31 +1,38 @@
 """The `sonosweep` program: finds the command, and turns errors into exit statuses."""
 
+import os
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import is_dataclass
+from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter
 
 from sonosweep.cli.terminal import showing_progress
 from sonosweep.core.errors import InputError
+from sonosweep.io.output import protecting
 
 # Each is a function of the same name in a module of the same name. It returns None or an exit
 # status, and imports the heavy libraries inside its body so that `--help` loads none.
-COMMANDS = (
-    "demo",
-    "info",
-    "calibrate",
-    "track",
-    "reconstruct",
-    "measure",
-    "reslice",
-    "locate",
-    "evaluate",
-    "simulate",
-    "export",
-    "batch",
-    "live",
-    "replay",
-)
+COMMANDS = {
+    "demo": "Try it all on simulated scans.",
+    "info": "Say what a file holds and what it lacks.",
+    "calibrate": "Make a probe file from scans of known motion.",
+    "track": "Find every frame's pose from the pixels.",
+    "reconstruct": "Turn a clip into a volume and a report.",
+    "measure": "Measure outlined organs, and distances.",
+    "reslice": "Cut any plane through a sweep.",
+    "locate": "Find where a part lies in a larger image.",
+    "evaluate": "Score poses against true ones.",
+    "simulate": "Simulate a sweep with its true poses.",
+    "export": "Write poses for PLUS, SlicerIGT or TUS-REC.",
+    "batch": "Reconstruct many clips.",
+    "live": "Track a scanner's stream as it comes.",
+    "replay": "Serve a clip as a scanner's stream.",
+}
+# Results, and poses, which a rerun into the same folder writes again.
+_REPLACEABLE = ("output", "draw", "plot", "poses")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -36,13 +43,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "Research software, not a medical device.",
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
-        result_action="return_value",
     )
-    for name in COMMANDS:
-        app.command(f"sonosweep.cli.{name}:{name}", name=name)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    for place, (name, summary) in enumerate(COMMANDS.items()):
+        brief = None if name in words[:1] else summary  # its own help is its whole docstring
+        app.command(f"sonosweep.cli.{name}:{name}", name=name, help=brief, sort_key=place)
+    _quiet_decoders()
     try:
-        with showing_progress():
-            return int(app(arguments, exit_on_error=False) or 0)
+        command, given, _ = app.parse_args(words, exit_on_error=False)
+        with showing_progress(), protecting(_inputs(given.arguments)):
+            return int(command(*given.args, **given.kwargs) or 0)
     except CycloptsError:
         return 2
     except InputError as error:
@@ -51,3 +61,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("sonosweep: interrupted.", file=sys.stderr)
         return 130
+
+
+def _inputs(value: object) -> Iterator[Path]:
+    """The files that a command's arguments name for reading."""
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _inputs(item)
+    elif isinstance(value, dict):
+        yield from _inputs([item for name, item in value.items() if name not in _REPLACEABLE])
+    elif is_dataclass(value):
+        yield from _inputs(vars(value))
+
+
+def _quiet_decoders() -> None:
+    """Decoders' own complaints bury our message, and pydicom's can quote a patient's tags."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # read when OpenCV loads, which is later
+    warnings.filterwarnings("ignore", module="pydicom|PIL")

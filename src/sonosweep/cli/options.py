@@ -1,7 +1,5 @@
 """The options that say how to read a sweep and its poses, shared by the commands."""
 
-import os
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -39,7 +37,6 @@ class SweepOptions:
 
     def keywords(self) -> dict[str, Any]:
         """The options as keyword arguments of `sonosweep.read_sweep`."""
-        _quiet_decoders()
         return {
             "spacing_mm": self.spacing,
             "depth_mm": self.depth,
@@ -92,13 +89,3 @@ def _frame_range(text: str) -> slice:
             f"--frames {text} is not a range.", hint="Write it as START:STOP, such as 20:180."
         )
     return slice(*(int(part) if part else None for part in parts))
-
-
-def _quiet_decoders() -> None:
-    """Decoders' own complaints bury our message, and pydicom's can quote a patient's tags."""
-    import cv2
-
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # for the processes that we start
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    warnings.filterwarnings("ignore", module="pydicom|PIL")

@@ -1,0 +1,51 @@
+"""The program's help: complete, and quick because it loads no heavy library."""
+
+import subprocess
+import sys
+from importlib import import_module
+from importlib.metadata import version
+
+import pytest
+
+from sonosweep.cli.main import COMMANDS, main
+
+HEAVY = {"numpy", "scipy", "numba", "cv2", "SimpleITK", "pydicom", "PIL", "h5py", "matplotlib"}
+
+
+def loaded_by(*requests):
+    program = (
+        "import sys; from sonosweep.cli.main import main\n"
+        f"for words in {requests!r}: assert main(words) == 0\n"
+        "print(*sys.modules, file=sys.stderr)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    return set(done.stderr.decode().split())
+
+
+def test_no_help_loads_a_heavy_library():
+    assert not HEAVY & loaded_by(["--version"], *([name, "--help"] for name in COMMANDS))
+
+
+def test_the_list_of_commands_loads_none_of_them():
+    assert not (HEAVY | {f"sonosweep.cli.{name}" for name in COMMANDS}) & loaded_by(["--help"])
+
+
+def test_the_list_describes_every_command(capsys):
+    main(["--help"])
+
+    listed = capsys.readouterr().out
+    assert all(summary in listed for summary in COMMANDS.values())
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_commands_own_help_is_its_docstring(name, capsys):
+    main([name, "--help"])
+
+    first_line = getattr(import_module(f"sonosweep.cli.{name}"), name).__doc__.splitlines()[0]
+    assert first_line in " ".join(capsys.readouterr().out.split())
+
+
+def test_the_version_is_the_installed_one(capsys):
+    main(["--version"])
+
+    assert capsys.readouterr().out.strip() == version("sonosweep")
