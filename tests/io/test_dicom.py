@@ -202,3 +202,17 @@ def test_two_decoders_agree_on_a_real_palette_cine(data):
     rle, ls = (data / "clips" / name for name in ("US-PAL-8-10x-echo", "jpeg-ls-Palette.dcm"))
 
     assert np.array_equal(read_sweep(rle).frames, read_sweep(ls).frames)
+
+
+@pytest.mark.parametrize("threads", ["1", "5"])
+def test_jpeg_2000_with_a_colour_transform_is_in_order_on_any_threads(
+    threads, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SONOSWEEP_THREADS", threads)
+    coded = [files.coded_by_pillow(frame, "JPEG2000", no_jp2=True, mct=1) for frame in RGB]
+    data = cine(RGB, "RGB")
+    data.PhotometricInterpretation = "YBR_RCT"
+
+    sweep = read_sweep(save(data, tmp_path / "a.dcm", uid.JPEG2000Lossless, coded))
+
+    assert np.array_equal(sweep.frames, FRAMES)

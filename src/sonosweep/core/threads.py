@@ -1,8 +1,9 @@
 """Spreads calls that release the GIL over the processor's cores."""
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from typing import TypeVar
 
@@ -35,3 +36,16 @@ def spread(work: Callable[[T], R], items: Iterable[T], stage: str | None = None)
         return list(counted(results, stage, len(jobs)) if stage else results)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def streamed(work: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+    """Yield `work(item)` in order, computed on threads, with only a few items held at once."""
+    threads = thread_count()
+    ahead: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            ahead.append(pool.submit(work, item))
+            if len(ahead) > 2 * threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()

@@ -3,7 +3,8 @@
 import io
 import tempfile
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ from pydicom.pixels.utils import iter_pixels
 
 from sonosweep.core.arrays import Bytes
 from sonosweep.core.errors import InputError
+from sonosweep.core.threads import streamed
 from sonosweep.io.faults import cut_short
 from sonosweep.io.stack import Picture, Pictures
 
@@ -25,6 +27,7 @@ T = TypeVar("T")
 
 _PIXEL_TAGS = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit")
 _FOR_GDCM = (uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
+_JPEG_2000 = (uid.JPEG2000Lossless, uid.JPEG2000)  # Pillow decodes these too, but holds the GIL
 
 
 def frame_count(tags: Dataset) -> int:
@@ -69,12 +72,18 @@ def _stored(path: Path, tags: Dataset, numbers: range) -> Iterator[Picture]:
             f"{path} is compressed as {syntax.name}, which cannot be read.",
             hint="Export it uncompressed, or as JPEG or RLE.",
         )
-    if syntax in _FOR_GDCM or (syntax == uid.JPEGExtended12Bit and tags.BitsStored > 8):
-        return _through_gdcm(path, tags, numbers)
+    coded = _chosen(coded_frames(path, frame_count(tags)), numbers)
+    if (
+        syntax in _FOR_GDCM
+        or (syntax == uid.JPEGExtended12Bit and tags.BitsStored > 8)
+        or (syntax in _JPEG_2000 and tags.BitsStored == tags.BitsAllocated == 8)
+    ):
+        # Without its end marker, GDCM would make up the rest of a frame.
+        whole_frames = takewhile(lambda data: b"\xff\xd9" in data[-16:], coded)
+        return streamed(partial(_through_gdcm, tags), whole_frames)
     if syntax == uid.JPEGBaseline8Bit and tags.PhotometricInterpretation.startswith("YBR"):
         # The commonest cine. The JPEG library makes RGB of it much faster than pydicom does.
-        coded = _chosen(coded_frames(path, frame_count(tags)), numbers)
-        return (np.asarray(Image.open(io.BytesIO(data), formats=["JPEG"])) for data in coded)
+        return streamed(_from_jpeg, coded)
     if not syntax.is_compressed:
         return iter_pixels(path, indices=numbers)
     return _chosen(iter_pixels(path), numbers)
@@ -85,7 +94,11 @@ def _chosen(frames: Iterator[T], numbers: range) -> Iterator[T]:
     return islice(frames, numbers[0], numbers[-1] + 1, numbers.step)
 
 
-def _through_gdcm(path: Path, tags: Dataset, numbers: range) -> Iterator[Picture]:
+def _from_jpeg(data: bytes) -> Picture:
+    return np.asarray(Image.open(io.BytesIO(data), formats=["JPEG"]))
+
+
+def _through_gdcm(tags: Dataset, data: bytes) -> Picture:
     """Decode with the GDCM inside SimpleITK, which reads only whole files: so, a file a frame."""
     import SimpleITK as sitk
 
@@ -98,16 +111,13 @@ def _through_gdcm(path: Path, tags: Dataset, numbers: range) -> Iterator[Picture
     single.PhotometricInterpretation = "MONOCHROME2"  # so that GDCM converts nothing
     if tags.SamplesPerPixel == 3:
         single.PhotometricInterpretation, single.PlanarConfiguration = "RGB", 0
+    single.PixelData = encapsulate([data])
     with tempfile.TemporaryDirectory() as scratch:
-        for data in _chosen(coded_frames(path, frame_count(tags)), numbers):
-            if b"\xff\xd9" not in data[-16:]:
-                return  # no end marker, and GDCM would make up the rest
-            single.PixelData = encapsulate([data])
-            single.save_as(Path(scratch, "frame"), enforce_file_format=True)
-            image = sitk.ReadImage(Path(scratch, "frame"), imageIO="GDCMImageIO")
-            picture = sitk.GetArrayFromImage(image)[0]
-            is_ybr = tags.PhotometricInterpretation.startswith("YBR")
-            yield convert_color_space(picture, "YBR_FULL", "RGB") if is_ybr else picture
+        single.save_as(Path(scratch, "frame"), enforce_file_format=True)
+        image = sitk.ReadImage(Path(scratch, "frame"), imageIO="GDCMImageIO")
+    picture: Picture = sitk.GetArrayFromImage(image)[0]
+    is_ybr = tags.PhotometricInterpretation.startswith("YBR_FULL")  # the decoder undoes RCT and ICT
+    return convert_color_space(picture, "YBR_FULL", "RGB") if is_ybr else picture
 
 
 def _palette(tags: Dataset) -> Bytes:

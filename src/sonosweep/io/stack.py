@@ -18,6 +18,7 @@ from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
 from sonosweep.core.progress import counted
 from sonosweep.core.sweep import Source, Sweep, grey_levels
+from sonosweep.core.threads import streamed
 from sonosweep.io import rf
 
 MAX_FRAMES = 200_000
@@ -102,14 +103,16 @@ def load(
             ends = np.array([(each.min(), each.max()) for each in pictures(numbers)], float)
             to_bytes = partial(grey_levels, low=float(ends.min()), high=float(ends.max()))
     frames, done = _allocate((len(numbers), *shape[:2])), 0
-    for done, picture in enumerate(counted(pictures(numbers), "Reading", len(numbers)), start=1):
-        if picture.shape[:2] != shape[:2]:
+    each = streamed if first.ndim > 2 or first.dtype != np.uint8 or is_rf else map
+    greys = each(lambda picture: _grey(to_bytes(picture)), pictures(numbers))
+    for done, grey in enumerate(counted(greys, "Reading", len(numbers)), start=1):
+        if grey.shape != shape[:2]:
             raise InputError(
-                f"Frame {numbers[done - 1]} has {picture.shape[1]} x {picture.shape[0]} pixels, "
+                f"Frame {numbers[done - 1]} has {grey.shape[1]} x {grey.shape[0]} pixels, "
                 f"but the first has {shape[1]} x {shape[0]}.",
                 hint="Choose frames of one size with --frames START:STOP.",
             )
-        frames[done - 1] = _grey(to_bytes(picture))
+        frames[done - 1] = grey
     if not done:
         raise ValueError("no frame could be decoded")
     sweep = Sweep(frames[:done], source=replace(source, numbers=numbers[:done]))
