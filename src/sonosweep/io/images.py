@@ -58,7 +58,10 @@ def is_picture(source: ImageSource) -> bool:
 def write_image(
     image: Image, path: str | PathLike[str], metadata: Mapping[str, str] = MappingProxyType({})
 ) -> None:
-    """Write NRRD, NIfTI or MetaImage, by suffix. Of `metadata`, NIfTI keeps only `descrip`."""
+    """Write NRRD, NIfTI or MetaImage, by suffix.
+
+    Of `metadata`, NIfTI keeps only `ITK_FileNotes`, as its `descrip` field.
+    """
     if not Path(path).name.endswith(VOLUME_SUFFIXES):
         raise InputError(
             f"Cannot write an image as {Path(path).name}.",
