@@ -36,7 +36,8 @@ def test_a_backwards_sweep_of_wrong_length_lands_on_the_truth(case):
     assert case.errors_mm(placed.poses).mean() < 0.2
     assert placed.length_mm == pytest.approx(case.scan.truth.length_mm, rel=0.015)
     assert placed.length_sd_mm < case.tracked.length_sd_mm / 10
-    assert 0.33 < error_over_sd(case, placed) < 2
+    assert 0.2 < error_over_sd(case, placed) < 2  # the stated 1% of stretch is absent in simulation
+    assert placed.length_sd_mm > 0.009 * placed.length_mm
     assert np.linalg.det(placed.poses) == pytest.approx(1)
     assert placed.mirror_settled
     assert not placed.findings

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from sonosweep.cli.reconstruct import VolumeOptions, print_summary
-from sonosweep.cli.scale import ScaleOptions
+from sonosweep.cli.scale import TrackingOptions
 
 if TYPE_CHECKING:
     from sonosweep.workflows.live_session import LiveState
@@ -33,7 +33,7 @@ def live(
     device: str | None = None,
     wait: float = 20.0,
     max_gb: float = 8.0,
-    scale: ScaleOptions = ScaleOptions(),
+    scale: TrackingOptions = TrackingOptions(),
     volume: VolumeOptions = VolumeOptions(),
     overwrite: bool = False,
     json: bool = False,
