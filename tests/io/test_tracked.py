@@ -154,12 +154,14 @@ def test_a_faulty_cell_of_a_calibration_is_named(tmp_path):
         read_sweep(scan, config=calibration)
 
 
-def test_displacement_fields_follow_the_challenges_definition(tmp_path):
+@pytest.mark.parametrize("marks", ["marks.h5", "marks.csv"])
+def test_displacement_fields_follow_the_challenges_definition(marks, tmp_path):
+    (tmp_path / "marks.csv").write_text("X,Y,Frame\n63,0,1\n2,39,5\n")
     scan, calibration = write_tusrec(tmp_path)
     with h5py.File(tmp_path / "marks.h5", "w") as file:
         file["scan"], file["other"] = [[1, 64, 1], [5, 3, 40]], [[2, 2, 2]]
     sweep = read_sweep(scan, config=calibration)
-    export(sweep, None, tmp_path / "out.h5", landmarks=tmp_path / "marks.h5", scan="scan")
+    export(sweep, None, tmp_path / "out.h5", landmarks=tmp_path / marks, scan="scan")
 
     points = SCALE @ np.array([(x, y, 0, 1) for y in range(1, 49) for x in range(1, 65)]).T
     with h5py.File(tmp_path / "out.h5") as file:

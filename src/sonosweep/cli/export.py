@@ -28,7 +28,7 @@ def export(
     output
         NAME.igs.mha for a PLUS sequence, NAME.h5 for TUS-REC's displacement fields, or NAME.csv.
     landmarks
-        TUS-REC's landmark file, or a table of frame, x and y.
+        TUS-REC's landmark file, or a table of frame, x and y, counted from 0.
     overwrite
         Replace the output if it exists.
     """

@@ -11,6 +11,7 @@ from sonosweep.io.formats import format_of
 from sonosweep.io.table import read_rows
 
 _COLUMNS = ("frame", "x", "y")
+MAX_LANDMARKS = 1_000_000
 
 
 def read_frame_landmarks(path: Path, scan: str | None) -> Floats:
@@ -41,7 +42,9 @@ def _read_hdf5(path: Path, scan: str | None) -> Floats:
         if scan not in names and len(names) != 1:
             raise InputError(
                 f"{path} holds the landmarks of {len(names)} scans, none named as the sweep.",
-                hint="Give --sweep with the file name that the scan has in the data set.",
+                hint="Give the sweep under the file name that the scan has in the data set.",
             )
-        table = np.array(file[scan if scan in names else names[0]], float)
-        return np.asarray(table - [0, 1, 1])  # TUS-REC counts pixels from 1
+        table = file[scan if scan in names else names[0]]
+        if table.shape[1:] != (3,) or len(table) > MAX_LANDMARKS:
+            raise ValueError("not rows of frame, x and y")
+        return np.asarray(np.array(table, float) - [0, 1, 1])  # TUS-REC counts pixels from 1

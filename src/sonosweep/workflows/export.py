@@ -58,9 +58,10 @@ def export(
             region = trajectory.region or find_region(sweep)
             write_sequence(sweep, trajectory, region.mask, scratch / path.name)
         else:
-            from sonosweep.io.tusrec import read_landmarks, write_displacements
+            from sonosweep.io.frame_landmarks import read_frame_landmarks
+            from sonosweep.io.tusrec import write_displacements
 
-            marks = None if landmarks is None else read_landmarks(Path(landmarks), scan, sweep)
+            marks = None if landmarks is None else read_frame_landmarks(Path(landmarks), scan)
             write_displacements(sweep, trajectory, marks, scratch / path.name)
     findings = tuple(dict.fromkeys((*sweep.findings, *trajectory.findings)))
     said = trajectory.mirror_settled or any("mirror" in finding.code for finding in findings)
