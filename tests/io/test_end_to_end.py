@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 
-from sonosweep import calibrate, read_sweep, track
+from sonosweep import Trajectory, calibrate, compound, read_sweep, track
 from sonosweep.cli.main import main
 
 LINE_MM, SAMPLE_MM, BEAM_SD_MM = 0.25, 0.025, 0.35
@@ -66,3 +66,28 @@ def test_numbered_pictures_and_a_table_of_poses_are_one_command(tmp_path):
     volume = sitk.ReadImage(tmp_path / "out" / "volume.nrrd")
     levels = [volume.EvaluateAtPhysicalPoint((9.0, 9.0, float(z))) for z in range(2, 12)]
     assert levels == pytest.approx(30 + 15 * np.arange(2, 12), abs=7)
+
+
+def test_a_video_with_no_pixel_size_asks_for_it(tmp_path, capsys):
+    clip = files.write_video(tmp_path / "a.mp4", files.texture(12, 96, 96))
+
+    assert main(["reconstruct", str(clip), "--length", "5", "-o", str(tmp_path / "out")]) == 2
+
+    assert "--spacing" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("down", "across"), [(1, 1), (-1, 1), (1, -1)])
+def test_text_beside_and_over_a_fan_stays_out_of_the_volume(down, across, tmp_path):
+    rows, cols = np.indices((240, 320))
+    fan = (abs(cols - 160) < 0.6 * rows) & (abs(np.hypot(cols - 160, rows) - 130) < 100)
+    screens = (20 + files.texture(16, 240, 320) // 3) * fan
+    for screen in screens:
+        for place in ((4, 20), (115, 150)):
+            cv2.putText(screen, "ROE 1961", place, 0, 0.6, 255, 2)
+    np.save(tmp_path / "a.npy", screens[:, ::down, ::across])
+    sweep = read_sweep(tmp_path / "a.npy", spacing_mm=0.2)
+
+    volume = compound(sweep, Trajectory(poses=files.hand_poses(16)), 0.4, mode="maximum")
+
+    assert 50 < volume.array.max() <= 20 + 255 // 3

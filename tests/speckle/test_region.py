@@ -297,7 +297,7 @@ def test_text_shown_for_part_of_a_clip_is_blotted_out(shown, grey, size, weight)
 
 def test_the_small_dots_of_a_ruler_over_the_echoes_are_blotted_out():
     frames, dots = echoes(BOX) // 2, (Y % 20 < 2) & (X // 2 == 148) & BOX
-    frames[:, dots] = 250
+    frames[:, dots] = np.linspace(215, 250, 12)[:, None]  # lossy coding makes them flicker
 
     mask = find_region(Sweep(frames)).mask
 

@@ -43,11 +43,12 @@ def find_marks(frames: Bytes, echoes: Bools, noise: int, stroke: int) -> tuple[B
     # The beam blurs tissue sideways, so a layer of it that stays bright has no sharp corner.
     drawn = (gentle > MARK_CONTRAST / 2) | (steep > 4 * MARK_CONTRAST)
     drawn[: 2 * stroke] = drawn[-2 * stroke :] = True  # the probe's own face
-    dots = lines & (gentle > 2 * MARK_CONTRAST) & _outshines(low, high, stroke)
-    dots &= len(frames) > 6  # in fewer, peaks of speckle stay by chance
-    lines = _pieces_with(_without_specks(lines, stroke + 2), drawn) | dots
+    lines = _pieces_with(_without_specks(lines, stroke + 2), drawn)
     if lines.any():
         lines |= _rest_of_line(low * (lines & (bright > dark)), high, stroke)
+    if len(frames) > 6:  # in fewer, peaks of speckle stay by chance
+        dots = (gentle > 2 * MARK_CONTRAST) & (bright > 2 * MARK_CONTRAST)
+        lines |= dots & _outshines(low, high, stroke) & (still | (change < low // 4))
     return _blots(lines, stroke), still
 
 
