@@ -1,5 +1,9 @@
 """Mistakes in naming an output cost the user nothing."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -38,3 +42,15 @@ def test_a_mistaken_output_is_refused_even_with_overwrite(words, cause, scan, ca
 
     assert cause in capsys.readouterr().err
     assert contents(scan) == before
+
+
+def test_a_reader_that_stops_early_gets_no_traceback(scan):
+    program = "import sys; from sonosweep.cli.main import main; sys.exit(main())"
+    reader, writer = os.pipe()
+    os.close(reader)
+
+    with os.fdopen(writer) as pipe:
+        words = [sys.executable, "-c", program, "info", "sweep.nrrd", "--json"]
+        done = subprocess.run(words, stdout=pipe, stderr=subprocess.PIPE)
+
+    assert (done.returncode, done.stderr) == (141, b"")

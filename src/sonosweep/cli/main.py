@@ -52,12 +52,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         command, given, _ = app.parse_args(words, exit_on_error=False)
         with showing_progress(), protecting(_inputs(given.arguments)):
-            return int(command(*given.args, **given.kwargs) or 0)
+            status = int(command(*given.args, **given.kwargs) or 0)
+        sys.stdout.flush()
+        return status
     except CycloptsError:
         return 2
     except InputError as error:
         print(f"sonosweep: {error.message}\n{error.hint}".strip(), file=sys.stderr)
         return 2
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         print("sonosweep: interrupted.", file=sys.stderr)
         return 130
