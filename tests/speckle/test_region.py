@@ -310,3 +310,11 @@ def test_a_layer_of_tissue_that_stays_saturated_is_not_taken_for_a_mark():
     frames = (echoes(BOX) // 2 + layer).clip(0, 255).astype(np.uint8)
 
     assert find_region(Sweep(frames)).mask[BOX].all()
+
+
+@pytest.mark.parametrize("down", [1, -1])
+def test_the_ringing_of_the_lens_is_left_out_either_way_up(down):
+    ringing = 400 * np.exp(-(((X - 200) / 40) ** 2) - ((Y - 60) / 3) ** 2)
+    frames = with_furniture((echoes(BOX) // 2 + ringing).clip(0, 255).astype(np.uint8))
+
+    assert not find_region(Sweep(frames[:, ::down])).mask[::down][60, 190:210].any()

@@ -42,7 +42,9 @@ def find_marks(frames: Bytes, echoes: Bools, noise: int, stroke: int) -> tuple[B
     gentle, steep = _steps(frames)
     # The beam blurs tissue sideways, so a layer of it that stays bright has no sharp corner.
     drawn = (gentle > MARK_CONTRAST / 2) | (steep > 4 * MARK_CONTRAST)
-    drawn[: 2 * stroke] = drawn[-2 * stroke :] = True  # the probe's own face
+    top, bottom = _rows_of_largest(echoes)
+    # What stays in place at the probe's face, whichever end that is, rings in the lens.
+    drawn[: top + 4 * stroke] = drawn[max(bottom - 4 * stroke, 0) :] = True
     lines = _pieces_with(_without_specks(lines, stroke + 2), drawn)
     if lines.any():
         lines |= _rest_of_line(low * (lines & (bright > dark)), high, stroke)
@@ -92,6 +94,13 @@ def _shared_letters(pair: tuple[Bytes, Bytes], scanned: Bools, stroke: int) -> B
     sure = corners & inner & (stayed > seen // 2)
     letters = ink & _pieces_with(morph(corners, cv2.MORPH_DILATE, 3 * stroke), sure, least)
     return letters if letters.any() else None
+
+
+def _rows_of_largest(mask: Bools) -> tuple[int, int]:
+    """The first row of a mask's largest piece, and the row just below it."""
+    pieces = np.asarray(cv2.connectedComponentsWithStats(mask.view(np.uint8))[2])[1:]
+    _, top, _, height, _ = pieces[pieces[:, cv2.CC_STAT_AREA].argmax()].tolist()
+    return top, top + height
 
 
 def _blots(lines: Bools, stroke: int) -> Bools:
