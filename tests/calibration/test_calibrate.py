@@ -3,7 +3,7 @@ import json
 import cv2
 import numpy as np
 import pytest
-from hands import by_hand, calibrated, codes, drift, usual
+from hands import by_hand, calibrated, codes, drift, usual, with_frames
 
 import sonosweep
 from sonosweep.calibration.delay import poses_at
@@ -84,6 +84,18 @@ def test_a_scan_too_short_to_try_is_doubted():
 def test_bad_requests_are_refused(options, cause):
     with pytest.raises(sonosweep.InputError, match=cause):
         sonosweep.calibrate(usual(1).sweep, **options)
+
+
+def test_scans_whose_distances_are_in_doubt_are_refused():
+    sweep, truth = usual(1).sweep, usual(1).truth
+    with pytest.raises(sonosweep.InputError, match="repeat the one before"):
+        sonosweep.calibrate(with_frames(sweep, sweep.frames.repeat(2, axis=0)), step_mm=0.15)
+    with pytest.raises(sonosweep.InputError, match="too fast or out of contact"):
+        sonosweep.calibrate(with_frames(sweep, sweep.frames[np.r_[:50, 80:120]]), length_mm=18)
+    in_centimetres = truth.poses.copy()
+    in_centimetres[:, :3, 3] /= 10
+    with pytest.raises(sonosweep.InputError, match="millimetres"):
+        sonosweep.calibrate(sweep, poses=sonosweep.Trajectory(poses=in_centimetres))
 
 
 @pytest.mark.parametrize("method", ["joint", "psd"])

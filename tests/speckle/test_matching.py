@@ -47,6 +47,11 @@ def test_the_correlation_is_pearsons_whatever_the_gain_and_offset():
     )
 
 
+def test_a_nearly_flat_patch_stays_within_a_correlations_range():
+    flat = 1e4 + 1e-3 * field(0)
+    assert not (abs(match(texture(field(1)), texture(flat), LAYOUT, STILL).correlations) > 1).any()
+
+
 def test_unrelated_frames_stay_below_the_chance_level():
     found = [search(texture(field(n)), texture(field(n + 50)), LAYOUT, STILL) for n in range(20)]
     assert max(each.typical for each in found) < 1.15 * chance_correlation(LAYOUT)

@@ -7,7 +7,7 @@ from hands import by_hand, calibrated, codes, drift, error_over_sd, errors_mm, u
 
 import sonosweep
 from sonosweep.core.geometry import mirror, pose_from_twist, twist_from_pose
-from sonosweep.simulation import hand_steps, stepped_path
+from sonosweep.simulation import Scanner, hand_steps, stepped_path
 
 
 def track(sweep, kind="linear", **options):
@@ -153,6 +153,52 @@ def test_lost_contact_is_bridged_without_a_chance_match(level):
     assert set(found.status[50:62]) == {"no_contact"}
     assert not found.usable[50:62].any()
     assert (errors_mm(found, scan.truth.poses)[62:] < 3 * found.sd_mm[62:]).all()
+
+
+def test_a_black_ending_is_bridged_and_not_taken_for_rest():
+    scan = usual(1)
+    frames = scan.sweep.frames.copy()
+    frames[-15:] = 0
+    found = sonosweep.track(with_frames(scan.sweep, frames), length_mm=scan.truth.length_mm)
+    assert drift(found, scan.truth.poses) < 0.03
+
+
+def test_a_side_off_the_skin_invents_no_fan():
+    scan = usual(1)
+    frames = scan.sweep.frames.copy()
+    frames[30:90, :, :70] = np.random.default_rng(0).poisson(20, (60, 200, 70))
+    assert drift(track(with_frames(scan.sweep, frames)), scan.truth.poses) < 0.035
+
+
+def test_averaged_and_smoothed_frames_do_not_hide_speed():
+    display = {"persistence": 0.5, "smoothing_mm": 0.15}
+    stepped = sonosweep.simulate(stepped_path(100, 0.1), Scanner(**display), rng=0)
+    probe = sonosweep.calibrate(stepped.sweep, step_mm=0.1)
+    slow, fast = by_hand(2, **display), by_hand(1, np.full(30, 1.5), **display)
+    assert sonosweep.track(slow.sweep, probe).length_mm == pytest.approx(
+        slow.truth.length_mm, rel=0.06
+    )
+    with pytest.raises(sonosweep.InputError, match="more slowly"):
+        sonosweep.track(fast.sweep, probe)
+
+
+def test_a_sweep_at_the_end_of_the_range_is_doubted():
+    scan = sonosweep.simulate(stepped_path(30, 0.7), rng=0)
+    found = track(scan.sweep)
+    assert "barely_measurable" in codes(found)
+    assert found.length_sd_mm > 0.2 * found.length_mm
+
+
+def test_a_true_length_agrees_with_the_calibration():
+    for scan in map(usual, (1, 2, 3)):
+        assert codes(track(scan.sweep, length_mm=scan.truth.length_mm, length_sd_mm=0.05)) == {
+            "mirror"
+        }
+
+
+def test_a_probe_at_rest_is_named():
+    scan = sonosweep.simulate(stepped_path(30, 1e-4), Scanner(noise_db=-10), rng=0)
+    assert "no_travel" in codes(track(scan.sweep))
 
 
 def test_a_length_alone_gives_a_usable_result():

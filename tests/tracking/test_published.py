@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hands import calibrated, errors_mm, usual
+from hands import calibrated, codes, errors_mm, usual
 
 import sonosweep
 from sonosweep.core.geometry import pose_from_twist, twist_from_pose
@@ -14,6 +14,7 @@ def test_parallel_frames_of_even_speckle_are_placed(method):
     scan = sonosweep.simulate(stepped_path(80, steps_mm), rng=1)
     found = sonosweep.track(scan.sweep, calibrated(), method=method)
     assert errors_mm(found, scan.truth.poses).mean() < 0.03 * steps_mm.sum()
+    assert "published_method" in codes(found)
     assert (found.sd_mm is not None) == (method == "psd")
 
 

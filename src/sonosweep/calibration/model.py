@@ -69,7 +69,7 @@ class Response:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SpeckleModel:
-    """`grain_mm` (x, y) sets the band that is correlated.
+    """`grain_mm` (x, y) sets the band that is correlated. `persistence` is the scans' averaging.
 
     `traits` holds the calibration's mean traits at each of the curve's depths, from which tissue
     departs. The `local` correction for that applies after a calibration on even speckle. A curve
@@ -81,6 +81,7 @@ class SpeckleModel:
     curve: Curve
     traits: Floats
     local: bool
+    persistence: float = 0.0
     response: Response = field(default_factory=Response)
     trust: Trust = field(default_factory=Trust)
 
@@ -89,6 +90,7 @@ class SpeckleModel:
         require(
             min(*self.grain_mm, self.beam.tilt_gain, response.speed_gain, response.usual_step_mm)
             > 0
+            and 0 <= self.persistence < 0.9
             and self.traits.shape == (len(self.curve.depths_mm), TRAITS),
             "the grain and the gains must be positive, and the traits given at each depth",
         )

@@ -76,10 +76,15 @@ class Probe:
 
     def model_for(self, region: Region) -> SpeckleModel:
         """The model in the frame space of a sweep, whose margins may differ from the scans'."""
-        beam, centre_mm = self.model.beam, region.centre_mm[1]
+        beam, top_mm = self.model.beam, face_mm(region)[1]
         if beam.apex_mm and region.apex_mm:
-            upright = beam.apex_mm[1] < self.face_mm[1] + 1, region.apex_mm[1] < centre_mm
-            if upright[0] != upright[1] and abs(beam.apex_mm[1] - self.face_mm[1]) > 10:
+            # Upside down, a fan's apex lies a whole picture below its top edge.
+            half_mm = region.centre_mm[1] - top_mm
+            below = (
+                beam.apex_mm[1] - self.face_mm[1] > half_mm,
+                region.apex_mm[1] - top_mm > half_mm,
+            )
+            if below[0] != below[1]:
                 raise InputError(
                     "The sweep's fan is the other way up from the calibration's.",
                     hint="Calibrate with the picture shown as in the sweep.",

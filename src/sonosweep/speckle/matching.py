@@ -253,7 +253,7 @@ def _peak(nine: Floats) -> tuple[float, float, float]:
     x = min(max((bend_y * slope_x - twist * slope_y) / determinant, -1.0), 1.0)
     y = min(max((bend_x * slope_y - twist * slope_x) / determinant, -1.0), 1.0)
     rise = slope_x * x + slope_y * y - (bend_x * x * x + bend_y * y * y) / 2 - twist * x * y
-    return min(np.exp(centre + rise) - lift, 1.0), x, y
+    return min(max(np.exp(centre + rise) - lift, -1.0), 1.0), x, y
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 
 from sonosweep.core.arrays import Bools, Floats, Ints, Singles
 
+_BARELY = 0.35
 _ANATOMY_ALONE = 0.14  # tissue with no speckle in common still correlates up to this
 
 
@@ -23,6 +24,7 @@ class Measurements:
       in millimetres at the patches' centroid and a turn about z in radians.
     - `centres_mm`, (patches, 2): the patches' centres in frame space.
     - `chance`: the most that unrelated frames reach as their typical correlation.
+    - `persistence`: the frame averaging that was undone.
     """
 
     numbers: Ints
@@ -34,9 +36,20 @@ class Measurements:
     slides: Floats
     centres_mm: Floats
     chance: float
+    persistence: float = 0.0
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @cached_property
+    def alive(self) -> Bools:
+        """Whether each node's patches hold anything to correlate: (nodes, patches)."""
+        return np.asarray(np.isfinite(self.traits[..., 0]))
+
+    @property
+    def barely_linked(self) -> bool:
+        """Whether most steps lie at the range's end, where anatomy or averaging can link them."""
+        return bool(self.linked.any() and np.median(self.closeness[self.linked]) < _BARELY)
 
     @cached_property
     def nearest(self) -> Bools:

@@ -14,9 +14,10 @@ from sonosweep.core.threads import spread, thread_count
 from sonosweep.speckle.layout import Layout, speckle_layout
 from sonosweep.speckle.matching import Match, chance_correlation, match, search
 from sonosweep.speckle.measurements import Measurements
+from sonosweep.speckle.screening import screened
 from sonosweep.speckle.texture import Texture, speckle_texture
 
-_FEWEST_LIVING = 0.1  # share of the patches; a frame with fewer is compared with nothing
+_LEAST_ALIVE = 0.1  # share of the patches; a frame with fewer is compared with nothing
 _FRAMES_A_THREAD = 16
 
 
@@ -51,12 +52,18 @@ class _Node:
 class Meter:
     """Collects the measurements of a sweep whose distinct frames arrive in order.
 
-    `texture_of(frame, previous)` makes the picture that is correlated.
+    `texture_of(frame, previous)` makes the picture that is correlated. `persistence` is given for
+    speckle textures, which have that frame averaging undone and whose patches are screened.
     """
 
     def __init__(
-        self, layout: Layout, texture_of: Callable[[Bytes, Bytes], Texture], pairing: Pairing
+        self,
+        layout: Layout,
+        texture_of: Callable[[Bytes, Bytes], Texture],
+        pairing: Pairing,
+        persistence: float | None = None,
     ) -> None:
+        self._persistence = persistence
         self._layout, self._texture_of, self._pairing = layout, texture_of, pairing
         self._keys: deque[_Key] = deque(maxlen=max(pairing.lags))
         self._nodes: list[_Node] = []
@@ -73,7 +80,7 @@ class Meter:
         texture_of = partial(
             speckle_texture, layout=layout, grain_px=grain_px, persistence=persistence
         )
-        return cls(layout, texture_of, Pairing())
+        return cls(layout, texture_of, Pairing(), persistence)
 
     def __len__(self) -> int:
         return len(self._nodes)
@@ -106,7 +113,7 @@ class Meter:
             if older >= start
         ]
         correlations = np.array([found.correlations for _, found in rows], np.float32)
-        return Measurements(
+        measured = Measurements(
             numbers=np.array([node.number for node in nodes]),
             keys=np.array([node.key for node in nodes]),
             traits=np.array([node.traits for node in nodes]),
@@ -116,13 +123,15 @@ class Meter:
             slides=self._rigid(np.array([found.motion for _, found in rows]).reshape(-1, 2, 3)),
             centres_mm=centres_mm,
             chance=chance_correlation(self._layout),
+            persistence=self._persistence or 0.0,
         )
+        return measured if self._persistence is None else screened(measured)
 
     def _chain(self, texture: Texture, number: int) -> Callable[[], None] | None:
         """Match a frame with the last key, and return the job that matches it with older ones."""
         node = _Node(number, texture.traits)
         self._nodes.append(node)
-        if np.isfinite(texture.traits[:, 0]).mean() < _FEWEST_LIVING:
+        if np.isfinite(texture.traits[:, 0]).mean() < _LEAST_ALIVE:
             return None
         older = [self._keys[-lag] for lag in self._pairing.lags if lag <= len(self._keys)]
         node.key = True

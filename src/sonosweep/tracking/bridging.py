@@ -14,6 +14,7 @@ from sonosweep.tracking.steadying import SWAY_RAD
 
 _NEIGHBOURS = 10  # measured steps on either side of a gap that tell the speed
 _DARK_CONTRASTS = 8.0  # a frame this far below the usual brightness has lost its echoes
+_TURNING_STEPS, _TURNED_CHANCE = 3, 0.01  # in a gap this long the probe may have turned back
 _MOST_GAP_MODES = 40
 
 
@@ -29,7 +30,7 @@ def runs(flags: Bools) -> list[tuple[int, int]]:
 
 def node_status(measured: Measurements) -> tuple[str, ...]:
     """Each node's word: out of contact, too far from the one before, or fine."""
-    alive = np.isfinite(measured.traits[..., 0])
+    alive = measured.alive
     compared = measured.keys.copy()
     compared[measured.pairs[:, 1]] = True
     reached = np.concatenate([[True], measured.linked])
@@ -58,6 +59,7 @@ def bridge(path: Path, measured: Measurements, model: SpeckleModel, times_s: Flo
     fast = np.array(status[1:]) == TOO_FAST
 
     steps, variances, gaps = path.steps.copy(), path.variances.copy(), []
+    turned = np.zeros((1, *steps.shape))
     for start, stop in runs(~measured.linked):
         at = np.searchsorted(known, start)
         near = known[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS]
@@ -73,6 +75,8 @@ def bridge(path: Path, measured: Measurements, model: SpeckleModel, times_s: Flo
         variances[gap, :3] = (2 * SWAY_RAD) ** 2 * sizes_mm[:, None] * doubt_mm[:, None] / far_mm
         variances[gap, 3:5] = count * (0.25 * doubt_mm[:, None]) ** 2
         gaps.append((gap, doubt_mm))
+        if count >= _TURNING_STEPS and start:
+            turned[0, stop:, 5] = 2 * _TURNED_CHANCE**0.5 * steps[stop:, 5]
 
     # The largest gaps get modes of their own, so that a known length can size them.
     gaps.sort(key=lambda each: -each[1].sum())
@@ -81,5 +85,5 @@ def bridge(path: Path, measured: Measurements, model: SpeckleModel, times_s: Flo
         mode[gap, 5] = doubt_mm
     for gap, doubt_mm in gaps[_MOST_GAP_MODES:]:
         variances[gap, 5] += len(doubt_mm) * doubt_mm**2
-    modes = np.concatenate([path.modes, modes])
+    modes = np.concatenate([path.modes, modes, turned])
     return replace(path, steps=steps, variances=variances, modes=modes, status=status)

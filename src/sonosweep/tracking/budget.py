@@ -4,33 +4,36 @@ import numpy as np
 
 from sonosweep.calibration.model import SpeckleModel
 from sonosweep.core.arrays import Floats
+from sonosweep.speckle.measurements import Measurements
 from sonosweep.tracking.fusion import Fusion, levers
 from sonosweep.tracking.unevenness import find_unevenness
 
 # The shares of the tissue correction that may be wrong: in scale, and in its slope over depth.
-_CORRECTION_SD, _CORRECTION_SLOPE_SD = 0.15, 0.1
+_CORRECTION_SD, _CORRECTION_SLOPE_SD = 0.08, 0.07
 # Where no tracker has shown the steady errors on tissue, they are judged by the random ones. Real
 # tissue has far more of both than a phantom, and the steady ones grow about as the square.
 _STEADY_MM, _MOST_UNSEEN = 0.12, 0.15
+_BARELY_SD = 0.3  # relative, of steps at the very end of the range
+_PERSISTENCE_SD = 0.05  # relative, for each unit of frame averaging that was undone
 _MISLEADING_SCALE_SD = 0.05  # with this much anatomy, slides are as wrong as the scale
 
 
-def unlike_sd(fusion: Fusion) -> float:
-    """The relative error of scale that comes of a sweep looking unlike its calibration."""
-    return float(np.hypot(_CORRECTION_SD * fusion.correction, fusion.unlike_sd))
-
-
-def error_budget(fusion: Fusion, centres_mm: Floats, model: SpeckleModel) -> tuple[Floats, Floats]:
+def error_budget(
+    fusion: Fusion, measured: Measurements, model: SpeckleModel
+) -> tuple[Floats, Floats]:
     """The bias and wander of each part of a twist, as `Trust` defines them.
 
     Each is the larger of what the sweep itself and the calibration suggest.
     """
+    centres_mm = measured.centres_mm
     depths_mm, far_mm = model.beam.depth_mm(centres_mm), model.curve.range_mm()[1]
     uneven = find_unevenness(fusion, depths_mm, centres_mm[:, 0], far_mm)
     unseen = 0.0 if model.trust.by_hand else min(uneven.wander**2 / _STEADY_MM, _MOST_UNSEEN)
+    unseen = max(unseen, _BARELY_SD * measured.barely_linked)
     down = np.linalg.norm([uneven.bias[0], unseen, _CORRECTION_SLOPE_SD * fusion.correction])
     across = np.hypot(uneven.bias[1], unseen)
-    scale = np.hypot(across, unlike_sd(fusion))
+    corrected = [_CORRECTION_SD * fusion.correction, _PERSISTENCE_SD * measured.persistence]
+    scale = np.linalg.norm([across, fusion.unlike_sd, *corrected])
 
     # A pattern over the frame looks like a turn, the more so the shorter the patches' levers are.
     # Slides are misled only by oblique anatomy, and twice as much across the beams as along them.
@@ -39,5 +42,5 @@ def error_budget(fusion: Fusion, centres_mm: Floats, model: SpeckleModel) -> tup
     slide = min(1.0, 0.3 + scale / _MISLEADING_SCALE_SD)
     per_axis = np.array([*1 / reach_mm, slide / 2 / radius_mm, slide, slide / 2, 1])
     bias = per_axis * [down, *[across] * 4, scale]
-    wander = per_axis * uneven.wander
+    wander = per_axis * max(uneven.wander, 2 * _BARELY_SD * measured.barely_linked * far_mm**0.5)
     return np.maximum(bias, model.trust.bias), np.maximum(wander, model.trust.wander)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from sonosweep.calibration.curve import FAINT, Curve
+from sonosweep.calibration.curve import FAINT
 from sonosweep.calibration.delay import find_delay, poses_at
 from sonosweep.calibration.model import SpeckleModel
 from sonosweep.calibration.probe import Fit, HeldOut, Probe, face_mm
@@ -26,7 +26,7 @@ _CLEARLY_BETTER = 0.95
 _FEWEST_FRAMES = 15
 _POOR_DRIFT_PERCENT = 10.0
 _UNTRIED_SCALE_SD = 0.1
-_PLAUSIBLE_REACH_MM = (0.1, 30.0)
+_PLAUSIBLE_REACH = (1.3, 36.0)  # in grain radii; real scanners have 4 to 16
 _DISTANCE_BINS, _FEWEST_IN_BIN = 14, 8
 
 
@@ -66,7 +66,7 @@ def calibrate_scans(scans: list[Scan], source: str, compression: float | None) -
     if all(each.by_hand for each in best.examples):
         coarser = _attempt(scans, _COARSER * grain_mm)
         best = coarser if coarser.drift_percent < _CLEARLY_BETTER * best.drift_percent else best
-    _require_plausible(best.model.curve)
+    _require_plausible(best.model)
     model, findings = _with_doubts(best, scans)
 
     positions = [
@@ -108,6 +108,12 @@ def _attempt(scans: list[Scan], grain_mm: Floats) -> _Attempt:
             if delays[-1]:
                 places = measured.numbers.astype(float) + delays[-1]
                 example = replace(example, poses=poses_at(scan.poses, places))
+        elif lost := int((~measured.linked).sum()):
+            raise InputError(
+                f"A scan is too fast or out of contact in {lost} of its steps, so its length "
+                "cannot be shared among the rest.",
+                hint="Calibrate on a slower scan that keeps contact from end to end.",
+            )
         examples.append(example)
     learn = partial(learn_model, grain_mm=grain, apex_mm=scans[0].footage.region.apex_mm)
     return _Attempt(examples, tuple(delays), *tried_model(examples, learn))
@@ -135,8 +141,9 @@ def _with_doubts(attempt: _Attempt, scans: list[Scan]) -> tuple[SpeckleModel, tu
     return model, ()
 
 
-def _require_plausible(curve: Curve) -> None:
-    if not _PLAUSIBLE_REACH_MM[0] < (reach_mm := curve.range_mm()[1]) < _PLAUSIBLE_REACH_MM[1]:
+def _require_plausible(model: SpeckleModel) -> None:
+    reach_mm = model.curve.range_mm()[1]
+    if not _PLAUSIBLE_REACH[0] < reach_mm / np.sqrt(np.prod(model.grain_mm)) < _PLAUSIBLE_REACH[1]:
         raise InputError(
             f"By these distances the speckle would last for {reach_mm:.3g} mm, which no beam does.",
             hint="Give the step, lengths or poses in millimetres, and for these very frames.",

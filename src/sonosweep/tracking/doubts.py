@@ -2,19 +2,26 @@
 
 import numpy as np
 
+from sonosweep.calibration.model import SpeckleModel
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
 from sonosweep.core.trajectory import NO_CONTACT, REPEATED, TOO_FAST
 from sonosweep.speckle.measurements import Measurements
 from sonosweep.speckle.texture import ANATOMY
 from sonosweep.tracking.bridging import runs
-from sonosweep.tracking.budget import unlike_sd
+from sonosweep.tracking.budget import error_budget
 from sonosweep.tracking.joint import Evidence
 
 MIRROR = Finding(
     "mirror",
     "Speckle cannot tell forwards from backwards, so the result may be mirrored.",
     "Settle it with --direction or --reference.",
+)
+PUBLISHED = Finding(
+    "published_method",
+    "The published methods assume even speckle and one direction of travel, and count only the "
+    "speckle's own scatter. On tissue their errors can be a hundred times what they state.",
+    "Measure with the default method.",
 )
 _FEWEST_LINKED = 0.5
 _FEWEST_LIVING = 0.15
@@ -29,7 +36,7 @@ _WORDS = {
 
 def require_speckle(measured: Measurements) -> None:
     """Refuse a sweep of which most cannot be measured."""
-    alive = np.isfinite(measured.traits[..., 0])
+    alive = measured.alive
     shown = alive[alive.any(axis=1)]
     if (
         not shown.size
@@ -40,22 +47,29 @@ def require_speckle(measured: Measurements) -> None:
             "The frames hold no usable speckle: they are mostly black or smooth.",
             hint="Scan tissue with more gain and with speckle reduction off, or supply --poses.",
         )
-    if measured.linked.mean() < _FEWEST_LINKED:
+    if (linked := measured.linked.sum() / max(len(shown) - 1, 1)) < _FEWEST_LINKED:
         raise InputError(
-            f"The frames hold no usable speckle: only {measured.linked.mean():.0%} of them share "
+            f"The frames hold no usable speckle: only {linked:.0%} of them share "
             "any with the frame before.",
             hint="Sweep more slowly and keep contact, keep the good part with --frames, or supply "
             "--poses.",
         )
 
 
-def evidence_findings(evidence: Evidence) -> list[Finding]:
+def evidence_findings(evidence: Evidence, model: SpeckleModel) -> list[Finding]:
     """Doubts about how well the calibration suits a sweep, and about its course."""
     findings = []
-    if unlike_sd(evidence.fusion) > _UNLIKE_SD:
+    scale_sd = error_budget(evidence.fusion, evidence.measured, model)[0][5]
+    if scale_sd > max(_UNLIKE_SD, 2 * model.trust.bias[5]):
         message = "The speckle is unlike the calibration's, which makes the scale uncertain."
-        advice = "Check that the scanner's settings are those of the calibration."
+        advice = "Check the scanner's settings, and that the whole probe touches the skin."
         findings.append(Finding("unlike_calibration", message, advice))
+    if evidence.measured.barely_linked:
+        message = "Neighbouring frames share so little speckle that their steps are barely known."
+        findings.append(Finding("barely_measurable", message, "Move the probe more slowly."))
+    if np.ptp(evidence.fusion.steps[:, 0].cumsum()) < 2 * model.curve.range_mm()[1]:
+        message = "The probe hardly travelled, and noise may account for what was found."
+        findings.append(Finding("no_travel", message, "Move the probe across its plane."))
     if len(doubtful := np.flatnonzero(evidence.fusion.reversed_chance > _NOTED_CHANCE)):
         first, last = evidence.measured.numbers[doubtful[[0, -1]] + 1].tolist()
         message = f"It is not clear whether the probe turned back near frame {first}."
@@ -70,7 +84,9 @@ def gap_findings(status: tuple[str, ...]) -> tuple[Finding, ...]:
     for word, (what, advice) in _WORDS.items():
         spans = [(fresh[a], fresh[b - 1]) for a, b in runs(np.array(status)[fresh] == word)]
         for first, last in spans[:_MOST_NAMED]:
-            message = f"Frames {first} to {last} {what}, so their motion is a guess."
+            message = (
+                f"Frames {first} to {last} {what}, so their motion and its direction are a guess."
+            )
             findings.append(Finding(word, message, advice, (first, last)))
         if rest := spans[_MOST_NAMED:]:
             message = f"So is that of {len(rest)} more stretches, which poses.csv marks as {word}."

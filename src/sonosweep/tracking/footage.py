@@ -49,9 +49,12 @@ class Footage:
         x, y = speckle_grain_px(self.sweep.frames, self.region) * np.diag(self.region.mm_from_px)
         return float(x), float(y)
 
-    def measure(self, grain_mm: tuple[float, float]) -> Measurements:
-        """The joint method's measurements, in the band for speckle of this radius."""
-        persistence = find_persistence(self.sweep.frames, self.numbers, self.region)
+    def measure(self, grain_mm: tuple[float, float], persistence: float = 0.0) -> Measurements:
+        """The joint method's measurements, in the band for speckle of this radius.
+
+        `persistence` is the frame averaging to undo if the frames do not show theirs.
+        """
+        persistence = find_persistence(self.sweep.frames, self.numbers, self.region, persistence)
         meter = Meter.for_speckle(self.region, grain_mm, persistence)
         measured = meter.read(self.sweep.frames, self.numbers)
         require_speckle(measured)

@@ -49,7 +49,7 @@ def fuse(measured: Measurements, model: SpeckleModel) -> Fusion:
     """Robust Gauss-Newton. Pairs count by their expected, not their measured, correlation."""
     curve, depths_mm = model.curve, model.beam.depth_mm(measured.centres_mm)
     sensed_mm = model.beam.sensed_mm(measured.centres_mm)
-    pivot_mm = np.average(sensed_mm, axis=0, weights=np.isfinite(measured.traits[..., 0]).sum(0))
+    pivot_mm = np.average(sensed_mm, axis=0, weights=measured.alive.sum(0))
     arms = levers(sensed_mm, pivot_mm)
     near_mm, far_mm = curve.range_mm()
     table_mm = np.linspace(0, 3 * far_mm, _TABLE_SIZE)
@@ -72,7 +72,7 @@ def fuse(measured: Measurements, model: SpeckleModel) -> Fusion:
 
     speeds_mm = abs(positions[pairs[:, 1], 0] - positions[pairs[:, 0], 0]) / np.diff(pairs)[:, 0]
     steady = speeds_mm > 0.5 * np.average(speeds_mm, weights=speeds_mm + 1e-9)
-    tissue = Tissue.of(measured.traits, model.traits_at(depths_mm))
+    tissue = Tissue.of(measured.traits, model.traits_at(depths_mm), model.local)
     coefficients, unit = np.zeros(len(COEFFICIENT_SD)), 0.15
     for round_ in range(_ROUNDS):
         learning = model.local and round_ in _TISSUE_ROUNDS

@@ -54,10 +54,10 @@ def joint_path(
     shifts_mm = slides[:, :2] + np.outer(slides[:, 2], [-y, x])
     seen = [*(fusion.steps[:, 1:].T * measured.linked), slides[:, 2], *shifts_mm.T]
 
-    bias, wander = error_budget(fusion, centres_mm, model)
+    bias, wander = error_budget(fusion, measured, model)
     half_width_mm, half_depth_mm = np.sqrt(3) * centres_mm.std(axis=0)
     hands = [*map(turning, (half_depth_mm, half_width_mm, half_depth_mm)), SLIDING, SLIDING]
-    axes = [Axis(*each) for each in zip(seen, bias, wander, hands, strict=False)]
+    axes = [Axis(*each) for each in zip(seen, bias[:5], wander[:5], hands, strict=True)]
     tilt, *others = steady(axes, abs(along_mm), 2 * far_mm)
 
     fan = _within_reach(tilt.steps, abs(along_mm), half_depth_mm, gain)

@@ -19,7 +19,7 @@ from sonosweep.speckle.texture import ANATOMY
 from sonosweep.tracking.direction import find_course
 from sonosweep.tracking.example import JITTER_NODES, Example, senses, trend
 from sonosweep.tracking.fusion import fuse, levers
-from sonosweep.tracking.path import Path
+from sonosweep.tracking.path import IN_PLANE, OUT_OF_PLANE, Path
 from sonosweep.tracking.sliding import fuse_slides
 
 _ROUNDS = 3
@@ -50,7 +50,8 @@ def learn_model(
         model = SpeckleModel(grain_mm=grain_mm, beam=beam, curve=curve, traits=traits, local=local)
         seen = [fuse(each.measured, model).steps for each in examples]
         seen_mm = [steps[:, 0] for steps in seen]
-    return replace(model, curve=curve.scaled(_bias_by_depth(examples, model, seen)))
+    curve = curve.scaled(_bias_by_depth(examples, model, seen))
+    return replace(model, curve=curve, persistence=examples[0].measured.persistence)
 
 
 def _bias_by_depth(examples: list[Example], model: SpeckleModel, seen: list[Floats]) -> Floats:
@@ -108,18 +109,24 @@ def _known_steps(example: Example, beam: Beam, seen_mm: Floats) -> Floats:
     measured = example.measured
     pivot_mm = beam.sensed_mm(measured.centres_mm).mean(axis=0)
     if example.poses is not None:
-        return example.true_steps(pivot_mm)[:, [5, 0, 1]]
+        return example.true_steps(pivot_mm)[:, OUT_OF_PLANE]
     steps = np.zeros((len(seen_mm), 6))
-    steps[:, [3, 4, 2]], steps[:, 5] = fuse_slides(measured), seen_mm
+    steps[:, IN_PLANE], steps[:, 5] = fuse_slides(measured), seen_mm
     path = Path(numbers=measured.numbers, pivot_mm=measured.centres_mm.mean(axis=0), steps=steps)
-    return path.stretched(path.stretch_to(example.length_mm, example.centre_mm)).steps[:, [5, 0, 1]]
+    return path.stretched(path.stretch_to(example.length_mm, example.centre_mm)).steps[
+        :, OUT_OF_PLANE
+    ]
 
 
 def known_positions(example: Example, beam: Beam, seen_mm: Floats | None) -> Floats:
     """Each node's summed (z, tilt, yaw): the known trend, with the detail of the steps seen."""
     measured, first = example.measured, seen_mm is None
     if seen_mm is None:
-        unit_mm = unit_curve().distance_mm(measured.typical, 0).clip(max=3)
+        unit_mm = (
+            unit_curve()
+            .distance_mm(measured.typical / min(measured.typical.max() + 0.05, 1), 0)
+            .clip(max=3)
+        )
         seen_mm = np.diff(find_course(measured, unit_mm, 0.15).positions_mm)
     steps = _known_steps(example, beam, seen_mm)
     if example.by_hand:
@@ -155,9 +162,7 @@ def patch_samples(
 def _mean_traits(examples: list[Example], depths_mm: list[Floats], knots_mm: Floats) -> Floats:
     """Each trait's mean, smoothed over depth, at the curve's knots: (knots, traits)."""
     totals = np.concatenate([np.nansum(each.measured.traits, axis=0) for each in examples])
-    counts = np.concatenate(
-        [np.isfinite(each.measured.traits[..., 0]).sum(axis=0) for each in examples]
-    )
+    counts = np.concatenate([each.measured.alive.sum(axis=0) for each in examples])
     nearness = np.exp(
         -(((np.concatenate(depths_mm) - knots_mm[:, None]) / np.diff(knots_mm)[0]) ** 2) / 2
     )

@@ -11,6 +11,9 @@ from sonosweep.core.geometry import MIRROR_SIGNS, adjoint, invert, move, pose_fr
 from sonosweep.core.trajectory import NO_CONTACT, OK, REPEATED, Trajectory
 from sonosweep.core.uncertainty import Uncertainty
 
+# Where (z, tilt, yaw) and (x, y, turn about z) stand in a twist.
+OUT_OF_PLANE, IN_PLANE = [5, 0, 1], [3, 4, 2]
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Path:

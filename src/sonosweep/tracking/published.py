@@ -18,8 +18,9 @@ from sonosweep.speckle.decompression import intensity_texture
 from sonosweep.speckle.layout import Layout
 from sonosweep.speckle.measurements import Measurements
 from sonosweep.speckle.meter import Meter, Pairing
+from sonosweep.tracking.bridging import node_status
 from sonosweep.tracking.fusion import levers
-from sonosweep.tracking.path import Path
+from sonosweep.tracking.path import IN_PLANE, OUT_OF_PLANE, Path
 from sonosweep.tracking.sliding import fuse_slides
 
 LONGEST_LAG = 48
@@ -60,14 +61,16 @@ def published_path(measured: Measurements, model: PsdModel, method: str) -> Path
             places[:, column] = _shifting_reference(distances_mm, usable)
 
     pivot_mm = measured.centres_mm.mean(axis=0)
-    plane = np.linalg.pinv(levers(measured.centres_mm[seen], pivot_mm)).T[:, [1, 2, 0]]
+    plane = np.linalg.pinv(levers(measured.centres_mm[seen], pivot_mm)).T
     slides = fuse_slides(measured)
     steps, spread = np.zeros((2, len(measured) - 1, 6))
-    steps[:, [0, 1, 5]], steps[:, [3, 4, 2]] = np.diff(places, axis=0) @ plane, slides
-    path = Path(numbers=measured.numbers, pivot_mm=pivot_mm, steps=steps)
+    steps[:, OUT_OF_PLANE], steps[:, IN_PLANE] = np.diff(places, axis=0) @ plane, slides
+    path = Path(
+        numbers=measured.numbers, pivot_mm=pivot_mm, steps=steps, status=node_status(measured)
+    )
     if method != "psd":
         return path
-    spread[:, [0, 1, 5]] = np.diff(np.maximum.accumulate(variances), axis=0) @ plane**2
+    spread[:, OUT_OF_PLANE] = np.diff(np.maximum.accumulate(variances), axis=0) @ plane**2
     return replace(path, variances=spread, modes=np.zeros((0, *steps.shape)))
 
 

@@ -9,10 +9,10 @@ from sonosweep.calibration.model import Response
 from sonosweep.core.arrays import Floats
 from sonosweep.tracking.example import Example, senses, trend
 from sonosweep.tracking.joint import Evidence
+from sonosweep.tracking.path import IN_PLANE, OUT_OF_PLANE
 
 Tracked = tuple[Example, Evidence]
 
-_SLIDES = [3, 4, 2]  # x, y and the turn about z, among the parts of a twist
 _NODES_A_SAMPLE = 8  # neighbouring steps share their errors
 _POWER_SD = 0.2
 _MOST_GAIN = 3.0
@@ -26,11 +26,11 @@ def side_by_side(example: Example, evidence: Evidence) -> tuple[Floats, Floats]:
     """The seen and the true steps as twists, without those that were not measured."""
     fusion, linked = evidence.fusion, example.measured.linked
     seen = np.zeros((len(linked), 6))
-    seen[:, [5, 0, 1]], seen[:, _SLIDES] = fusion.steps, evidence.slides
+    seen[:, OUT_OF_PLANE], seen[:, IN_PLANE] = fusion.steps, evidence.slides
     true = example.true_steps(example.measured.centres_mm.mean(axis=0))
     true[:, 5] = example.true_steps(fusion.pivot_mm)[:, 5]
     if seen[:, 5] @ trend(true[:, 5]) < 0:
-        seen[:, [0, 1, 5]] *= -1
+        seen[:, OUT_OF_PLANE] *= -1
     return seen[linked], true[linked]
 
 
@@ -38,7 +38,7 @@ def corrected(seen: Floats, response: Response, forward: bool) -> Floats:
     """Twists as seen, with the response undone."""
     steps = seen.copy()
     steps[:, 5] = response.steps_mm(seen[:, 5])
-    steps[:, _SLIDES] = response.slides(seen[:, _SLIDES], steps[:, 5], forward)
+    steps[:, IN_PLANE] = response.slides(seen[:, IN_PLANE], steps[:, 5], forward)
     return steps
 
 
@@ -50,7 +50,7 @@ def learn_response(tracked: list[Tracked]) -> Response:
     seen, true = (np.concatenate(side) for side in zip(*sides, strict=True))
     ways = np.repeat([1 if each.forward else -1 for each, _ in tracked], [len(a) for a, _ in sides])
     forward = bool(ways.sum() >= 0)
-    seen_slides, true_slides = seen[:, _SLIDES], true[:, _SLIDES]
+    seen_slides, true_slides = seen[:, IN_PLANE], true[:, IN_PLANE]
     gains = _slide_gains(seen_slides, true_slides)
     skew = _skew(true_slides - gains * seen_slides, true[:, 5] * ways * (1 if forward else -1))
     return replace(

@@ -20,6 +20,7 @@ SWAY_RAD = np.radians(0.35)
 _LEVELS = {0.25: 0.12, 0.5: 0.3, 1.0: 0.4, 2.0: 0.15, 4.0: 0.03}  # times the usual sway: chance
 _SMOOTH_MM = {0.3: 0.3, 1.5: 0.7}  # travel over which sway keeps its sense: chance
 _STEADY_MM = 30.0  # and over which a deliberate motion does
+_HOLDING_MM = 5.0  # and within which half of all hands correct their sway
 _MOTOR_LOG_ODDS, _MOTOR_LEVEL = -3.0, 0.01
 _MOST_TELLING = 20  # waves' worth of evidence; the errors' size is not known well enough for more
 _SHARED_WAVES = 3  # the longest, whose errors become modes
@@ -130,9 +131,12 @@ def _ways_of_moving(hand: Hand, basis: _Waves) -> tuple[Floats, Floats]:
     power = min(hand.steady_rate**2 * min(total_mm, _STEADY_MM), hand.steady_most**2 / total_mm)
     deliberate = power / (1 + (frequency * _STEADY_MM) ** 2)
     spectra, chances = [np.full(len(frequency), (_MOTOR_LEVEL * hand.sway) ** 2)], [1.0]
-    for level, smooth_mm, steadily in product(_LEVELS, _SMOOTH_MM, (False, True)):
-        sway = (level * hand.sway) ** 2 / (1 + (frequency * smooth_mm) ** 2)
-        spectra.append(sway + steadily * deliberate)
-        chance = hand.steady_chance if steadily else 1 - hand.steady_chance
-        chances.append(_LEVELS[level] * _SMOOTH_MM[smooth_mm] * chance)
+    # A hand that holds its course returns to it, which takes the longest waves out of its sway.
+    slowest = frequency**2 + 1 / (_HOLDING_MM * total_mm)
+    held = slowest / (slowest + _HOLDING_MM**-2)
+    for level, smooth_mm, holding in product(_LEVELS, _SMOOTH_MM, (False, True)):
+        sway = (level * hand.sway) ** 2 / (1 + (frequency * smooth_mm) ** 2) * held**holding
+        chance = _LEVELS[level] * _SMOOTH_MM[smooth_mm] / 2
+        spectra += [sway, sway + deliberate]
+        chances += [chance * (1 - hand.steady_chance), chance * hand.steady_chance]
     return np.array(spectra), np.array(chances)

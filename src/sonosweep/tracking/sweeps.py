@@ -8,7 +8,13 @@ from sonosweep.core.errors import InputError, require_positive
 from sonosweep.core.findings import Finding
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.speckle.layout import tiled_layout
-from sonosweep.tracking.doubts import MIRROR, evidence_findings, gap_findings, require_speckle
+from sonosweep.tracking.doubts import (
+    MIRROR,
+    PUBLISHED,
+    evidence_findings,
+    gap_findings,
+    require_speckle,
+)
 from sonosweep.tracking.footage import Footage
 from sonosweep.tracking.joint import Evidence, joint_path
 from sonosweep.tracking.length import with_length
@@ -70,12 +76,12 @@ def track_footage(footage: Footage, scale: Scale, method: Method = "joint") -> T
     times_s = None if sweep.times_s is None else sweep.times_s[footage.numbers]
     findings: list[Finding] = []
     if method != "joint":
-        path = _published(footage, probe, method)
+        path, findings = _published(footage, probe, method), [PUBLISHED]
     elif probe:
         model = probe.model_for(region)
-        evidence = Evidence.of(footage.measure(model.grain_mm), model)
+        evidence = Evidence.of(footage.measure(model.grain_mm, model.persistence), model)
         path = joint_path(evidence, model, times_s, scale.forward)
-        findings += [*probe.findings, *evidence_findings(evidence)]
+        findings += [*probe.findings, *evidence_findings(evidence, model)]
     else:
         assert scale.length_mm is not None
         grain_mm = footage.grain_mm()

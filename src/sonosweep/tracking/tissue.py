@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sonosweep.core.arrays import Floats, Singles
-from sonosweep.speckle.texture import BRIGHTNESS, CONTRAST, TRAITS
+from sonosweep.speckle.texture import ANATOMY, BRIGHTNESS, CONTRAST, TRAITS
 
 # The first terms add noise: a constant, darkness and the four traits of texture. The rest, the same
 # four traits, change the curve's width.
@@ -22,6 +22,7 @@ COEFFICIENT_SD = np.array([0.01, 0.03, 0.03, 0.03, 0.03, 0.03, 0.5, 0.5, 0.5, 0.
 # Tissue matters most where the beam is thick but its speckle decorrelates quickly, out of focus:
 # its effect goes as the curve's width to about this power.
 _WIDTH_POWER = -2.5
+_UNSEEN, _ANATOMY_OF_TISSUE = 0.01, 0.08  # the slowing that simulated tissue has beyond its traits
 _HALF_LIT = 0.5  # the darkness at which a patch counts half, being largely noise
 # A smoother picture has wider grains, with this much less contrast and this much more anatomy.
 _SMOOTHING_CONTRAST, _SMOOTHING_ANATOMY = -1.75, 1.3
@@ -34,14 +35,16 @@ _SMOOTHING_SD, _WIDTH_SD, _CONTRAST_SD = 0.08, 0.3, 0.04
 class Tissue:
     """`terms` is (nodes, patches, TERMS), zero where a patch is dead, and `lit` is each patch's
     weight. `scale_sd` is the doubt that comes of the whole sweep looking unlike the calibration.
+    `unseen` is the relative slowing by tissue that no trait shows.
     """
 
     terms: Singles
     lit: Singles
     scale_sd: float
+    unseen: float
 
     @classmethod
-    def of(cls, traits: Singles, calibrated: Floats) -> "Tissue":
+    def of(cls, traits: Singles, calibrated: Floats, local: bool) -> "Tissue":
         """Compare a sweep's traits with the calibration's at the same depths, (patches, TRAITS)."""
         alive = np.isfinite(traits[..., 0])
         departures = np.nan_to_num(traits - calibrated.astype(np.float32))
@@ -60,14 +63,26 @@ class Tissue:
 
         terms = np.concatenate([np.ones_like(darkness), darkness, texture, texture], -1, dtype="f4")
         terms[~alive] = 0
-        return cls(terms, 1 / (1 + (terms[..., 1].clip(0) / _HALF_LIT) ** 2), scale_sd)
+        unseen = (
+            _UNSEEN
+            * _beyond(max(float(middle[ANATOMY] - display[3]), 0), _ANATOMY_OF_TISSUE)
+            * local
+        )
+        return cls(
+            terms,
+            1 / (1 + (terms[..., 1].clip(0) / _HALF_LIT) ** 2),
+            float(np.hypot(scale_sd, unseen / 2)),
+            unseen,
+        )
 
     def effects(self, coefficients: Floats, widths_mm: Floats) -> tuple[Singles, Singles]:
         """Each node's and patch's added noise, and the logarithm of the factor on its distances."""
         noise = self.terms[..., :NOISE_TERMS] @ coefficients[:NOISE_TERMS].astype(np.float32)
         stretch = self.terms[..., NOISE_TERMS:] @ coefficients[NOISE_TERMS:].astype(np.float32)
         profile = np.log(widths_mm) - np.log(widths_mm).mean()
-        return noise, stretch + (_WIDTH_POWER * stretch.mean() * profile).astype(np.float32)
+        return noise, stretch + (_WIDTH_POWER * stretch.mean() * profile - self.unseen).astype(
+            np.float32
+        )
 
 
 def _display(departure: Singles) -> tuple[Singles, float]:

@@ -189,7 +189,11 @@ class Tracker:
         first_good_look = False
         if moving > len(nodes) / 4 and share > 0.8:
             first_good_look = not self._persistences
-            self._persistences.append(find_persistence(sweep.frames, np.arange(len(nodes)), region))
+            self._persistences.append(
+                find_persistence(
+                    sweep.frames, np.arange(len(nodes)), region, self._probe.model.persistence
+                )
+            )
             persistence = float(np.median(self._persistences))
         if share < _GROWTH and not (first_good_look and (region.mask != window.region.mask).any()):
             region = window.region

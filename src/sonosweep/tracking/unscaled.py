@@ -9,6 +9,7 @@ from sonosweep.core.arrays import Floats
 from sonosweep.core.findings import Finding
 from sonosweep.core.region import Region
 from sonosweep.speckle.measurements import Measurements
+from sonosweep.tracking.doubts import evidence_findings
 from sonosweep.tracking.example import Example
 from sonosweep.tracking.joint import Evidence, joint_path
 from sonosweep.tracking.learning import learn_model
@@ -29,8 +30,9 @@ def unscaled_path(
     example = Example(measured=measured, centre_mm=region.centre_mm, length_mm=length_mm)
     model = learn_model([example], grain_mm, region.apex_mm)
     model = replace(model, trust=length_trust(model, _UNKNOWN_SCALE))
-    path = joint_path(Evidence.of(measured, model), model, times_s)
-    findings = [level_finding(model, "the sweep")]
+    evidence = Evidence.of(measured, model)
+    path = joint_path(evidence, model, times_s)
+    findings = [level_finding(model, "the sweep"), *evidence_findings(evidence, model)]
     return path.stretched(path.stretch_to(length_mm, region.centre_mm)), findings
 
 

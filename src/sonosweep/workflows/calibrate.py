@@ -21,6 +21,8 @@ from sonosweep.workflows.sweeps import PathName, as_sweep, read_poses
 
 Poses = Trajectory | PathName
 
+_MOST_REPEATS = 0.005
+
 
 def calibrate(
     scans: Sweep | PathName | Sequence[Sweep | PathName],
@@ -97,7 +99,15 @@ def _require_alike(sweeps: list[Sweep]) -> None:
 
 def _stepped(sweep: Sweep, step_mm: float) -> Scan:
     stage = pose_from_twist(np.outer(np.arange(len(sweep)), [0, 0, 0, 0, 0, step_mm]))
-    return Scan(Footage.of(sweep), stage)
+    footage = Footage.of(sweep)
+    if (repeats := len(sweep) - len(footage.numbers)) > _MOST_REPEATS * len(sweep):
+        raise InputError(
+            f"{repeats} of a scan's {len(sweep)} frames repeat the one before, so --step may lie "
+            "between frames or between pictures.",
+            hint="Give the scan's --length or --poses. If its steps are merely tiny, take every "
+            "few frames with --frames ::N and give N times the step.",
+        )
+    return Scan(footage, stage)
 
 
 def _measured(sweep: Sweep, length_mm: float, length_sd_mm: float | None) -> Scan:
