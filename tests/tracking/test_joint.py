@@ -196,6 +196,17 @@ def test_a_true_length_agrees_with_the_calibration():
         }
 
 
+def test_shifts_between_pixels_are_not_tilt():
+    """Pressure shifts the deeper rows more, and coarse pixels lose correlation off their grid."""
+    scan = by_hand(11, hand_steps(160, 0.15, rng=np.random.default_rng(11)), pressure=0.01)
+    assert drift(track(scan.sweep), scan.truth.poses) < 0.025
+
+
+def test_a_length_in_centimetres_is_refused():
+    with pytest.raises(sonosweep.InputError, match="millimetres"):
+        sonosweep.track(usual(1).sweep, length_mm=1.8)
+
+
 def test_a_probe_at_rest_is_named():
     scan = sonosweep.simulate(stepped_path(30, 1e-4), Scanner(noise_db=-10), rng=0)
     assert "no_travel" in codes(track(scan.sweep))

@@ -22,6 +22,8 @@ class Measurements:
     - `correlations`, (pairs, patches), NaN where there is none, and their medians `typical`.
     - `slides`, (pairs, 3): the newer frame's in-plane motion in the older one's space, as x and y
       in millimetres at the patches' centroid and a turn about z in radians.
+    - `off_grid`, (pairs, patches, 2): how far each patch's shift along x and y lies from a whole
+      pixel, from 0 to 1. Speckle that the pixels barely resolve loses correlation in proportion.
     - `centres_mm`, (patches, 2): the patches' centres in frame space.
     - `chance`: the most that unrelated frames reach as their typical correlation.
     - `persistence`: the frame averaging that was undone.
@@ -34,6 +36,7 @@ class Measurements:
     correlations: Singles
     typical: Floats
     slides: Floats
+    off_grid: Singles
     centres_mm: Floats
     chance: float
     persistence: float = 0.0
@@ -89,4 +92,5 @@ class Measurements:
             correlations=self.correlations[inside],
             typical=self.typical[inside],
             slides=self.slides[inside],
+            off_grid=self.off_grid[inside],
         )

@@ -113,6 +113,7 @@ class Meter:
             if older >= start
         ]
         correlations = np.array([found.correlations for _, found in rows], np.float32)
+        motions = np.array([found.motion for _, found in rows]).reshape(-1, 2, 3)
         measured = Measurements(
             numbers=np.array([node.number for node in nodes]),
             keys=np.array([node.key for node in nodes]),
@@ -120,7 +121,8 @@ class Meter:
             pairs=np.array([pair for pair, _ in rows], int).reshape(-1, 2),
             correlations=correlations.reshape(-1, len(centres_mm)),
             typical=np.array([found.typical for _, found in rows]),
-            slides=self._rigid(np.array([found.motion for _, found in rows]).reshape(-1, 2, 3)),
+            slides=self._rigid(motions),
+            off_grid=np.sin(np.float32(np.pi) * self._shifts(motions)) ** 2,
             centres_mm=centres_mm,
             chance=chance_correlation(self._layout),
             persistence=self._persistence or 0.0,
@@ -151,6 +153,12 @@ class Meter:
             node.matches.append(
                 (key.node, match(texture, key.texture, self._layout, offset - key.offset))
             )
+
+    def _shifts(self, motions: Floats) -> Singles:
+        """Each patch's shift in working pixels under affine motions: (pairs, patches, 2)."""
+        places = self._layout.corners - self._layout.corners.mean(axis=0)
+        terms = np.column_stack([np.ones(len(places)), places])
+        return np.asarray(terms.astype(np.float32) @ motions.mT.astype(np.float32))
 
     def _rigid(self, motions: Floats) -> Floats:
         """The shift and turn in affine motions. Each shear counts by how well it is measured."""

@@ -13,6 +13,7 @@ from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
 from sonosweep.core.progress import counted
+from sonosweep.tracking.doubts import require_plausible
 from sonosweep.tracking.example import Example
 from sonosweep.tracking.footage import Footage
 from sonosweep.tracking.fusion import fuse
@@ -26,7 +27,6 @@ _CLEARLY_BETTER = 0.95
 _FEWEST_FRAMES = 15
 _POOR_DRIFT_PERCENT = 10.0
 _UNTRIED_SCALE_SD = 0.1
-_PLAUSIBLE_REACH = (1.3, 36.0)  # in grain radii; real scanners have 4 to 16
 _DISTANCE_BINS, _FEWEST_IN_BIN = 14, 8
 
 
@@ -66,7 +66,7 @@ def calibrate_scans(scans: list[Scan], source: str, compression: float | None) -
     if all(each.by_hand for each in best.examples):
         coarser = _attempt(scans, _COARSER * grain_mm)
         best = coarser if coarser.drift_percent < _CLEARLY_BETTER * best.drift_percent else best
-    _require_plausible(best.model)
+    require_plausible(best.model)
     model, findings = _with_doubts(best, scans)
 
     positions = [
@@ -139,15 +139,6 @@ def _with_doubts(attempt: _Attempt, scans: list[Scan]) -> tuple[SpeckleModel, tu
         advice = "Turn frame averaging and compounding off, and scan more slowly."
         return model, (Finding("poor_calibration", message, advice),)
     return model, ()
-
-
-def _require_plausible(model: SpeckleModel) -> None:
-    reach_mm = model.curve.range_mm()[1]
-    if not _PLAUSIBLE_REACH[0] < reach_mm / np.sqrt(np.prod(model.grain_mm)) < _PLAUSIBLE_REACH[1]:
-        raise InputError(
-            f"By these distances the speckle would last for {reach_mm:.3g} mm, which no beam does.",
-            hint="Give the step, lengths or poses in millimetres, and for these very frames.",
-        )
 
 
 def _observed(examples: list[Example], positions: list[Floats], model: SpeckleModel) -> Floats:

@@ -27,6 +27,7 @@ _FEWEST_LINKED = 0.5
 _FEWEST_LIVING = 0.15
 _MOST_ANATOMY = 4.0  # the logarithm of coarse over fine contrast; speckle has 1 to 2.5
 _UNLIKE_SD, _NOTED_CHANCE = 0.04, 0.02
+_PLAUSIBLE_REACH = (1.3, 36.0)  # in grain radii; real scanners have 4 to 16
 _MOST_NAMED = 8
 _WORDS = {
     TOO_FAST: ("are too far apart to measure", "Move the probe more slowly."),
@@ -53,6 +54,16 @@ def require_speckle(measured: Measurements) -> None:
             "any with the frame before.",
             hint="Sweep more slowly and keep contact, keep the good part with --frames, or supply "
             "--poses.",
+        )
+
+
+def require_plausible(model: SpeckleModel) -> None:
+    """Refuse a model that can only come of distances in the wrong unit."""
+    reach_mm = model.curve.range_mm()[1]
+    if not _PLAUSIBLE_REACH[0] < reach_mm / np.sqrt(np.prod(model.grain_mm)) < _PLAUSIBLE_REACH[1]:
+        raise InputError(
+            f"By these distances the speckle would last for {reach_mm:.3g} mm, which no beam does.",
+            hint="Give the step, lengths or poses in millimetres, and for these very frames.",
         )
 
 

@@ -9,14 +9,14 @@ from sonosweep.core.arrays import Floats
 from sonosweep.core.findings import Finding
 from sonosweep.core.region import Region
 from sonosweep.speckle.measurements import Measurements
-from sonosweep.tracking.doubts import evidence_findings
+from sonosweep.tracking.doubts import evidence_findings, require_plausible
 from sonosweep.tracking.example import Example
 from sonosweep.tracking.joint import Evidence, joint_path
 from sonosweep.tracking.learning import learn_model
 from sonosweep.tracking.path import Path
 
 _UNKNOWN_SCALE = 1.0
-_WIDEST_LENS_RATIO = 2.0  # no lens makes the curve's width vary more than this over depth
+_WIDEST_LENS_RATIO = 1.65  # few lenses make the curve's width vary more than this over depth
 
 
 def unscaled_path(
@@ -29,6 +29,7 @@ def unscaled_path(
     """A path of about this length, whose scale is all but unknown until the length is applied."""
     example = Example(measured=measured, centre_mm=region.centre_mm, length_mm=length_mm)
     model = learn_model([example], grain_mm, region.apex_mm)
+    require_plausible(model)
     model = replace(model, trust=length_trust(model, _UNKNOWN_SCALE))
     evidence = Evidence.of(measured, model)
     path = joint_path(evidence, model, times_s)
