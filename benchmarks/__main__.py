@@ -1,6 +1,7 @@
 """Times every feature, beside the baselines, and prints the tables of docs/performance.md."""
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,7 @@ def features(sizes: list[str]) -> None:
             inputs = make_inputs(SIZES[size], Path(folder, size))
             for name, feature in FEATURES.items():
                 if size in feature.sizes:
+                    print(f"{size}: {name}", file=sys.stderr)
                     calls[name, size] = f"{time_call(name, inputs):.2f}"
                     if feature.command:
                         seconds, megabytes = time_command(feature.command, inputs)

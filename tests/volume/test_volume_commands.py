@@ -10,6 +10,7 @@ from scipy import ndimage
 from sonosweep import InputError, Sweep, compound, measure, read_sweep, reconstruct
 from sonosweep.cli.main import main
 from sonosweep.core.geometry import pose_from_twist
+from sonosweep.io.labels import read_labels
 from sonosweep.io.poses import write_poses
 
 POSES = posed(np.linspace(0, 24, 41), np.linspace(-5, 5, 41))
@@ -100,6 +101,13 @@ def test_measure_prints_numbers_and_writes_a_map_and_a_surface(files, tmp_path, 
 def test_labels_of_the_whole_file_follow_a_range_of_frames(files, capsys):
     assert run(f"measure {files} --labels labels.nrrd --frames 4:38") == 0
     assert "Label 1: 1.63 mL (95%: " in capsys.readouterr().out
+
+
+def test_the_labels_of_a_long_sweep_pass_the_limit_on_other_images(tmp_path):
+    header = "NRRD0004\ntype: uint8\ndimension: 3\nsizes: 1920 1080 300\nencoding: raw\n\n"
+    (tmp_path / "labels.nrrd").write_text(header)
+    with pytest.raises(InputError, match="cut short"):  # so it got as far as the pixels
+        read_labels(tmp_path / "labels.nrrd")
 
 
 def test_reslice_keeps_the_planes_place(files):

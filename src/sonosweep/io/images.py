@@ -26,10 +26,11 @@ _UNREADABLE = (RuntimeError, OSError, EOFError, zlib.error, PIL.Image.Decompress
 _SLICE_TOLERANCE = 0.1  # of the step between slices
 
 
-def read_image(source: ImageSource) -> Image:
+def read_image(source: ImageSource, *, most_values: int = MAX_VALUES) -> Image:
     """Read a file, a folder of DICOM slices or a SimpleITK image. Colour becomes grey.
 
     PNG, JPEG and TIFF pixels have size 1, since a print resolution is not a physical size.
+    A file of more than `most_values` is refused before it is read.
     """
     if isinstance(source, Image):
         return source
@@ -44,7 +45,7 @@ def read_image(source: ImageSource) -> Image:
     if not path.exists():
         raise InputError(f"{path} does not exist.", hint="Check the path.")
     try:
-        image = _read_series(path) if path.is_dir() else _read_file(path)
+        image = _read_series(path) if path.is_dir() else _read_file(path, most_values)
     except _UNREADABLE as error:
         raise InputError(f"{path} is damaged, cut short or not an image.", hint=_FORMATS) from error
     return Image(image.array, np.eye(image.array.ndim + 1)) if is_picture(path) else image
@@ -111,22 +112,24 @@ def _from_sitk(image: sitk.Image) -> Image:
     return Image(array, matrix)
 
 
-def _read_header(path: Path, copies: int = 1) -> sitk.ImageFileReader:
+def _read_header(
+    path: Path, copies: int = 1, most_values: int = MAX_VALUES
+) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
     if (
         count := math.prod(reader.GetSize()) * reader.GetNumberOfComponents() * copies
-    ) > MAX_VALUES:
+    ) > most_values:
         raise InputError(
-            f"{path} holds {count:,} values; the limit is {MAX_VALUES:,}.",
+            f"{path} holds {count:,} values; the limit is {most_values:,}.",
             hint="Crop it, or save it with larger voxels.",
         )
     return reader
 
 
-def _read_file(path: Path) -> Image:
-    reader = _read_header(path)
+def _read_file(path: Path, most_values: int = MAX_VALUES) -> Image:
+    reader = _read_header(path, most_values=most_values)
     _require_whole(path, reader)
     return _from_sitk(reader.Execute())
 
