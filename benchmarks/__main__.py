@@ -42,14 +42,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     options = parser.parse_args()
+    if "locate" in options.only:  # first, since it reports the peak memory of this process
+        large_inputs()
     if "features" in options.only:
         features(options.sizes)
     if "reading" in options.only:
         print_table(["Format", "Frames/s"], [[k, f"{v:,.0f}"] for k, v in time_reading().items()])
     if "live" in options.only:
         print_table(["Live", "Value"], [[k, f"{v:.0f}"] for k, v in time_live().items()])
-    if "locate" in options.only:
-        large_inputs()
 
 
 if __name__ == "__main__":
