@@ -210,6 +210,8 @@ def test_a_length_in_centimetres_is_refused():
 def test_a_probe_at_rest_is_named():
     scan = sonosweep.simulate(stepped_path(30, 1e-4), Scanner(noise_db=-10), rng=0)
     assert "no_travel" in codes(track(scan.sweep))
+    short = sonosweep.simulate(stepped_path(15, 0.1), rng=0)
+    assert "no_travel" not in codes(track(short.sweep))
 
 
 def test_a_length_alone_gives_a_usable_result():

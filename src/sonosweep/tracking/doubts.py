@@ -78,7 +78,7 @@ def evidence_findings(evidence: Evidence, model: SpeckleModel) -> list[Finding]:
     if evidence.measured.barely_linked:
         message = "Neighbouring frames share so little speckle that their steps are barely known."
         findings.append(Finding("barely_measurable", message, "Move the probe more slowly."))
-    if np.ptp(evidence.fusion.steps[:, 0].cumsum()) < 2 * model.curve.range_mm()[1]:
+    if np.ptp(evidence.fusion.steps[:, 0].cumsum()) < model.curve.range_mm()[1]:
         message = "The probe hardly travelled, and noise may account for what was found."
         findings.append(Finding("no_travel", message, "Move the probe across its plane."))
     if len(doubtful := np.flatnonzero(evidence.fusion.reversed_chance > _NOTED_CHANCE)):
