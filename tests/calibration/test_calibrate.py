@@ -6,9 +6,8 @@ import pytest
 from hands import by_hand, calibrated, codes, drift, usual, with_frames
 
 import sonosweep
-from sonosweep.calibration.delay import poses_at
 from sonosweep.cli.main import main
-from sonosweep.core.geometry import pose_from_twist
+from sonosweep.core.geometry import pose_from_twist, poses_at
 from sonosweep.simulation import stepped_path
 
 

@@ -1,7 +1,6 @@
 """Finds how far a tracker's record lags or leads the pictures."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation, Slerp
 
 from sonosweep.core.arrays import Floats
 from sonosweep.core.geometry import invert, move
@@ -9,17 +8,6 @@ from sonosweep.speckle.measurements import Measurements
 
 _CANDIDATES = np.arange(-15, 15.01, 0.1)
 _LEAST_AGREEMENT, _LEAST_GAIN = 0.5, 0.05
-
-
-def poses_at(poses: Floats, places: Floats) -> Floats:
-    """Poses between the given ones, at fractional indices; beyond the ends, the ends' own."""
-    indices, places = np.arange(len(poses)), np.clip(places, 0, len(poses) - 1)
-    between = np.tile(np.eye(4), (len(places), 1, 1))
-    between[:, :3, :3] = Slerp(indices, Rotation.from_matrix(poses[:, :3, :3]))(places).as_matrix()
-    between[:, :3, 3] = np.transpose(
-        [np.interp(places, indices, axis) for axis in poses[:, :3, 3].T]
-    )
-    return between
 
 
 def find_delay(measured: Measurements, poses: Floats) -> float:

@@ -48,6 +48,14 @@ def move(poses: Floats, points: ArrayLike) -> Floats:
     return np.asarray(turned + poses[..., None, :3, 3])
 
 
+def poses_at(poses: Floats, places: Floats) -> Floats:
+    """Turn and move evenly between poses, at fractional indices; hold still beyond the ends."""
+    places = np.clip(places, 0, len(poses) - 1)
+    before, after = poses[places.astype(int)], poses[np.ceil(places).astype(int)]
+    share = (places % 1)[:, None]
+    return np.asarray(before @ pose_from_twist(twist_from_pose(invert(before) @ after) * share))
+
+
 def mirror(poses: Floats) -> Floats:
     """The same motions in a world reflected in z = 0, which speckle cannot tell apart."""
     flip = np.array([1.0, 1.0, -1.0, 1.0])

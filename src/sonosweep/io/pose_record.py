@@ -8,7 +8,7 @@ import numpy as np
 from sonosweep.core.arrays import Floats, Ints
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
-from sonosweep.core.geometry import adjoint, invert, pose_from_twist, twist_from_pose
+from sonosweep.core.geometry import adjoint, invert, poses_at
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import NO_POSE, OK, Trajectory
 from sonosweep.io.matrices import same_scale, split_scale
@@ -39,7 +39,7 @@ class PoseRecord:
         status[~valid] = NO_POSE
         if not valid.all():
             rows = np.arange(len(valid), dtype=float)
-            poses = _interpolate(poses, rows[valid], rows)
+            poses = poses_at(poses, np.interp(rows, rows[valid], np.arange(len(poses))))
         trajectory = Trajectory(poses=poses, times_s=self.times_s, status=tuple(status))
         return trajectory, None if same_scale(scale, np.eye(2)) else scale
 
@@ -148,19 +148,11 @@ def _by_time(found: Trajectory, times_s: Floats, wanted_s: Floats, path: Path) -
         findings += (Finding("matched_by_time", message, advice),)
     return replace(
         near,
-        poses=_interpolate(found.poses[valid], known_s, wanted_s),
+        poses=poses_at(found.poses[valid], place),
         times_s=wanted_s,
         status=tuple(w if ok else NO_POSE for w, ok in zip(near.status, covered, strict=True)),
         findings=findings,
     )
-
-
-def _interpolate(poses: Floats, known: Floats, wanted: Floats) -> Floats:
-    """Turn and move evenly between neighbouring poses, and hold still beyond the ends."""
-    place = np.interp(wanted, known, np.arange(len(poses)))
-    before, after = poses[place.astype(int)], poses[np.ceil(place).astype(int)]
-    share = (place % 1)[:, None]
-    return np.asarray(before @ pose_from_twist(twist_from_pose(invert(before) @ after) * share))
 
 
 def _select(found: Trajectory, rows: Ints) -> Trajectory:

@@ -16,7 +16,7 @@ from sonosweep.registration.similarity import Fits
 
 class Thresholds(NamedTuple):
     least: float  # a lower score is no match
-    good: float  # from this score a place that stands out needs no longer search
+    good: float  # from this score a place that stands out needs no further search
     sure: float  # from this score a place is a match in itself
     lead: float  # the best place is found if it is this many times stronger than the next
 
@@ -64,7 +64,7 @@ def judge(fits: Fits, same_modality: bool, chance: float, advantage: float) -> V
 
 
 def is_clear(fits: Fits, same_modality: bool, *, few_rivals: bool) -> bool:
-    """Whether the best place is so good and so far ahead that no longer search is needed."""
+    """Whether the best place is so good and so far ahead that no further search is needed."""
     limits = _THRESHOLDS[same_modality]
     enough = limits.sure if few_rivals else limits.good
     return _best_score(fits) >= enough and lead(fits) >= _CLEAR_LEAD

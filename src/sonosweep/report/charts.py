@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from sonosweep.core.arrays import Floats
 from sonosweep.core.geometry import move
+from sonosweep.core.runs import runs
 from sonosweep.core.trajectory import NO_CONTACT, NO_POSE, OK, REPEATED, TOO_FAST
 from sonosweep.report.figures import png_bytes
 from sonosweep.volume.grid import mean_axes
@@ -80,9 +81,8 @@ def _echo(scan: Scan) -> Floats:
 
 def _shade(chart: Axes, status: np.ndarray) -> None:
     for word in sorted(set(status) - {OK}):
-        edges = np.flatnonzero(np.diff(status == word, prepend=False, append=False)).reshape(-1, 2)
         chart.broken_barh(
-            [(start - 0.5, stop - start) for start, stop in edges],
+            [(start - 0.5, stop - start) for start, stop in runs(status == word)],
             (0, chart.get_ylim()[1]),
             facecolor=_STATUS_COLOURS.get(word, "#d9b38c"),
             alpha=0.6,

@@ -68,7 +68,7 @@ class Answer:
 
     @property
     def is_clear(self) -> bool:
-        """Whether the place is so far ahead, or its tie so good, that no longer search can help."""
+        """Whether the place is so far ahead, or its tie so good, that more search cannot help."""
         if self.verdict == "found":
             return self.lead >= _CLEAR_LEAD
         tied = self.verdict in ("mirror", "ambiguous")

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from sonosweep.calibration.model import SpeckleModel
-from sonosweep.core.arrays import Bools, Floats
+from sonosweep.core.arrays import Floats
+from sonosweep.core.runs import runs
 from sonosweep.core.trajectory import NO_CONTACT, OK, TOO_FAST
 from sonosweep.speckle.measurements import Measurements
 from sonosweep.speckle.texture import BRIGHTNESS, CONTRAST
@@ -16,16 +17,6 @@ _NEIGHBOURS = 10  # measured steps on either side of a gap that tell the speed
 _DARK_CONTRASTS = 8.0  # a frame this far below the usual brightness has lost its echoes
 _TURNING_STEPS, _TURNED_CHANCE = 3, 0.01  # in a gap this long the probe may have turned back
 _MOST_GAP_MODES = 40
-
-
-def runs(flags: Bools) -> list[tuple[int, int]]:
-    """The start and stop of each run of true values.
-
-    >>> runs(np.array([True, False, True, True]))
-    [(0, 1), (2, 4)]
-    """
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    return [(int(start), int(stop)) for start, stop in edges.reshape(-1, 2)]
 
 
 def node_status(measured: Measurements) -> tuple[str, ...]:

@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from sonosweep.calibration.curve import FAINT
-from sonosweep.calibration.delay import find_delay, poses_at
+from sonosweep.calibration.delay import find_delay
 from sonosweep.calibration.model import SpeckleModel
 from sonosweep.calibration.probe import Fit, HeldOut, Probe, face_mm
 from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
+from sonosweep.core.geometry import poses_at
 from sonosweep.core.progress import counted
 from sonosweep.tracking.doubts import require_plausible
 from sonosweep.tracking.example import Example

@@ -5,10 +5,10 @@ import numpy as np
 from sonosweep.calibration.model import SpeckleModel
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
+from sonosweep.core.runs import runs
 from sonosweep.core.trajectory import NO_CONTACT, REPEATED, TOO_FAST
 from sonosweep.speckle.measurements import Measurements
 from sonosweep.speckle.texture import ANATOMY
-from sonosweep.tracking.bridging import runs
 from sonosweep.tracking.budget import error_budget
 from sonosweep.tracking.joint import Evidence
 
@@ -25,9 +25,9 @@ PUBLISHED = Finding(
 )
 _FEWEST_LINKED = 0.5
 _FEWEST_LIVING = 0.15
-_MOST_ANATOMY = 4.0  # the logarithm of coarse over fine contrast; speckle has 1 to 2.5
+_MOST_ANATOMY = 4.0  # the logarithm of coarse over fine contrast, beyond which it is smooth
 _UNLIKE_SD, _NOTED_CHANCE = 0.04, 0.02
-_PLAUSIBLE_REACH = (1.3, 36.0)  # in grain radii; real scanners have 4 to 16
+_PLAUSIBLE_REACH = (1.3, 36.0)  # in grain radii; a tenfold error of unit falls outside
 _MOST_NAMED = 8
 _WORDS = {
     TOO_FAST: ("are too far apart to measure", "Move the probe more slowly."),
@@ -100,6 +100,6 @@ def gap_findings(status: tuple[str, ...]) -> tuple[Finding, ...]:
             )
             findings.append(Finding(word, message, advice, (first, last)))
         if rest := spans[_MOST_NAMED:]:
-            message = f"So is that of {len(rest)} more stretches, which poses.csv marks as {word}."
+            message = f"{len(rest)} more stretches are a guess too; poses.csv marks them as {word}."
             findings.append(Finding(word, message, advice, (rest[0][0], rest[-1][1])))
     return tuple(findings)

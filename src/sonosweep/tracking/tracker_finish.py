@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from sonosweep.core.findings import Finding
+from sonosweep.core.runs import runs
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import NO_POSE, OK, REPEATED, TOO_FAST, Trajectory
-from sonosweep.tracking.bridging import runs
 from sonosweep.tracking.footage import Footage
 from sonosweep.tracking.sweeps import Method, Scale, track_footage
 

@@ -55,9 +55,10 @@ def _trials(
     held: list[Example], rest: list[Example], learn: Learner
 ) -> tuple[SpeckleModel, list[_Trial]]:
     model = learn(rest)
-    loose = [(each, Evidence.of(each.measured, model)) for each in rest if each.by_hand]
-    model = replace(model, response=learn_response(loose))
-    return model, [_Trial(each, model, Evidence.of(each.measured, model)) for each in held]
+    loose = [each for each in rest if each.by_hand]
+    seen = {each: Evidence.of(each.measured, model) for each in {*loose, *held}}
+    model = replace(model, response=learn_response([(each, seen[each]) for each in loose]))
+    return model, [_Trial(each, model, seen[each]) for each in held]
 
 
 def _summary(drifts: list[float], lengths: list[float]) -> HeldOut | None:

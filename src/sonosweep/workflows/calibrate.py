@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from sonosweep.calibration.delay import poses_at
 from sonosweep.calibration.probe import Probe, describe
 from sonosweep.core.errors import InputError, require_positive
-from sonosweep.core.geometry import pose_from_twist
+from sonosweep.core.geometry import pose_from_twist, poses_at
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import NO_POSE, Trajectory
 from sonosweep.io.matrices import same_scale
