@@ -11,9 +11,7 @@ from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.spelling import with_flags
-from sonosweep.core.status import Placement
 from sonosweep.core.tracked_sweep import TrackedSweep
-from sonosweep.core.trajectory import Trajectory
 from sonosweep.volume.compounder import Blending, Compounder
 from sonosweep.volume.compounding.gaps import gap_findings
 from sonosweep.volume.grid import (
@@ -27,7 +25,7 @@ from sonosweep.volume.grid import (
 from sonosweep.volume.quality import assess
 from sonosweep.volume.uncertainty import VolumeUncertainty
 from sonosweep.volume.volume import Volume
-from sonosweep.workflows.inputs import PoseSource, SweepSource, as_scan, paired
+from sonosweep.workflows.inputs import PoseSource, SweepSource, as_scans, paired
 from sonosweep.workflows.options import BlendingKeywords, VolumeOptions
 
 
@@ -76,13 +74,12 @@ def compound(
     (0.5, 90)
     """
     options = VolumeOptions(voxel_mm=voxel_mm, blending=Blending(**blending), world_axes=world_axes)
-    return compound_scans([as_scan(*pair) for pair in paired(sweep, trajectory)], options)
+    return compound_scans(as_scans(paired(sweep, trajectory)), options)
 
 
 def compound_scans(scans: Sequence[TrackedSweep], options: VolumeOptions) -> Volume:
     """The volume of sweeps whose poses and regions are known."""
     voxel_mm, blending = options.voxel_mm, options.blending
-    _require_one_world([scan.trajectory for scan in scans])
     if blending.position_sd and not any(scan.trajectory.uncertainty for scan in scans):
         raise InputError(
             "These poses state no uncertainty, so there is no volume of position errors.",
@@ -113,23 +110,3 @@ def header_of(scans: Sequence[TrackedSweep]) -> dict[str, str]:
     """The fields that carry the sweeps' doubts into an image made from them."""
     verdict = "poor" if any(assess(scan).is_poor for scan in scans) else "usable"
     return VolumeUncertainty.of([scan.trajectory for scan in scans], verdict).header()
-
-
-def _require_one_world(trajectories: list[Trajectory]) -> None:
-    outcomes = [each.reference for each in trajectories]
-    if Placement.PLACED in outcomes and Placement.NOT_PLACED in outcomes:
-        raise InputError(
-            f"Sweep {outcomes.index(Placement.NOT_PLACED) + 1} has no clear place in the "
-            "reference, so it shares no world with those that have one.",
-            hint="Leave it out, or reconstruct it alone to see why.",
-        )
-    own_worlds = sum(
-        each.method != "supplied" and np.allclose(each.poses[0], np.eye(4), atol=1e-5)
-        for each in trajectories
-    )
-    settled = all(each.mirror_settled for each in trajectories)
-    if len(trajectories) > 1 and (own_worlds > 1 or not settled):
-        raise InputError(
-            "These sweeps share no world: poses found from speckle start at their own first frame.",
-            hint="Give poses from one tracker, or place each sweep in the same reference volume.",
-        )

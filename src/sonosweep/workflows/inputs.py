@@ -15,6 +15,7 @@ from sonosweep.core.errors import InputError
 from sonosweep.core.fingerprint import Fingerprint
 from sonosweep.core.lettering import without_lettered_holes
 from sonosweep.core.region import Region
+from sonosweep.core.status import Placement
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.core.trajectory import Trajectory
@@ -77,6 +78,15 @@ def as_scan(
     return replace(scan, trajectory=place(scan)) if place else scan
 
 
+def as_scans(
+    pairs: Sequence[tuple[SweepSource, PoseSource | None]], evidence: "MotionEvidence | None" = None
+) -> list[TrackedSweep]:
+    """Several sweeps, each with its poses or None, in one world."""
+    scans = [as_scan(*pair, evidence) for pair in pairs]
+    _require_one_world([scan.trajectory for scan in scans])
+    return scans
+
+
 def paired(
     sweeps: SweepSource | Sequence[SweepSource],
     poses: PoseSource | Sequence[PoseSource | None] | None,
@@ -117,3 +127,23 @@ def _region(sweep: Sweep, known: Region | None) -> Region:
         inset = np.subtract(known.box_px, sweep.window_px) * [1, 1, -1, -1]
         return known if inset.min() >= 0 else find_region(sweep)
     return known
+
+
+def _require_one_world(trajectories: list[Trajectory]) -> None:
+    outcomes = [each.reference for each in trajectories]
+    if Placement.PLACED in outcomes and Placement.NOT_PLACED in outcomes:
+        raise InputError(
+            f"Sweep {outcomes.index(Placement.NOT_PLACED) + 1} has no clear place in the "
+            "reference, so it shares no world with those that have one.",
+            hint="Leave it out, or reconstruct it alone to see why.",
+        )
+    own_worlds = sum(
+        each.method != "supplied" and np.allclose(each.poses[0], np.eye(4), atol=1e-5)
+        for each in trajectories
+    )
+    settled = all(each.mirror_settled for each in trajectories)
+    if len(trajectories) > 1 and (own_worlds > 1 or not settled):
+        raise InputError(
+            "These sweeps share no world: poses found from speckle start at their own first frame.",
+            hint="Give poses from one tracker, or place each sweep in the same reference volume.",
+        )

@@ -26,7 +26,7 @@ from sonosweep.report.page import report_html
 from sonosweep.report.summary import summarise, verdict_in_words
 from sonosweep.volume.volume import Volume
 from sonosweep.workflows.compound import compound_scans
-from sonosweep.workflows.inputs import PoseSource, SweepSource, as_scan, paired
+from sonosweep.workflows.inputs import PoseSource, SweepSource, as_scan, as_scans, paired
 from sonosweep.workflows.options import (
     EvidenceKeywords,
     Format,
@@ -159,7 +159,7 @@ def reconstruct(
     read = [stem for stem in stems if is_input(folder / f"{stem}.csv")]
     names = output_names(settings, [stem for stem in stems if stem not in read])
     with whole_outputs(folder, names, overwrite, STALE) as scratch:
-        scans = [as_scan(*pair, evidence) for pair in pairs]
+        scans = as_scans(pairs, evidence)
         for stem in read:
             _require_unchanged(scans[stems.index(stem)].trajectory, folder / f"{stem}.csv")
         return _write(scans, scratch, settings, read)
