@@ -70,14 +70,18 @@ class FindingCode(Word):
 
     # Volumes and measurements
     AT_EDGE = auto()
+    BRANCHING = auto()
     CUT_OFF = auto()
+    NARROWEST_AT_END = auto()
     NO_POSE_ERROR = auto()
+    NOT_A_TUBE = auto()
     OPEN_END = auto()
     OUTLINES_FAR_APART = auto()
     OUTLINES_LEFT_OUT = auto()
     POOR_SWEEP = auto()
     SEPARATE_PIECES = auto()
     SMALL_OUTLINE = auto()
+    SWEEPS_DISAGREE = auto()
     UNSCANNED = auto()
     UNSCANNED_GAP = auto()
     VOLUME_NOT_CHECKED = auto()
@@ -142,6 +146,12 @@ class Finding:
     def stored(self) -> dict[str, Any]:
         """The finding as files hold it, which name the command line's flags."""
         return dict(with_flags(asdict(self)))
+
+
+def of_sweep(findings: Iterable[Finding], index: int, sweeps: int) -> list[Finding]:
+    """The findings, each led by the number of its sweep if there are several."""
+    lead = f"Sweep {index + 1}: " * (sweeps > 1)
+    return [replace(each, message=lead + with_flags(each.message)) for each in findings]
 
 
 def select_findings(findings: Iterable[Finding], rows: Sequence[int]) -> tuple[Finding, ...]:

@@ -26,9 +26,12 @@ from sonosweep.report.errors import draw_errors
 from sonosweep.report.figures import png_bytes
 from sonosweep.report.overlay import draw_overlay, overlay_rows
 from sonosweep.report.pictures import UNSCANNED_BGR
+from sonosweep.report.vessel import draw_vessel
 from sonosweep.screen.region import find_region
 from sonosweep.volume.volume import Volume
+from sonosweep.volume.volumetry.measure import LabelVolume
 from sonosweep.volume.volumetry.result import MeasureResult
+from sonosweep.volume.volumetry.vessel import Vessel
 
 _FRAMES_SHOWN = 4
 _Z_95 = 1.96
@@ -72,6 +75,14 @@ def _draw(value: object, figure: FigureBase) -> None:
 
 _draw.register(Probe, draw_probe)
 _draw.register(Evaluation, draw_errors)
+_draw.register(Vessel, draw_vessel)
+
+
+@_draw.register
+def _draw_label(label: LabelVolume, figure: FigureBase) -> None:
+    assert label.vessel
+    draw_vessel(label.vessel, figure)
+    figure.suptitle(label.title)
 
 
 @_draw.register

@@ -8,9 +8,8 @@ import numpy as np
 
 from sonosweep.core.arguments import checked
 from sonosweep.core.errors import InputError
-from sonosweep.core.findings import Finding
+from sonosweep.core.findings import Finding, of_sweep
 from sonosweep.core.geometry import transform_points
-from sonosweep.core.spelling import with_flags
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.volume.compounder import Blending, Compounder
 from sonosweep.volume.compounding.gaps import gap_findings
@@ -93,11 +92,10 @@ def compound_scans(scans: Sequence[TrackedSweep], options: VolumeOptions) -> Vol
     voxel_bytes = VOXEL_BYTES + 12 * blending.position_sd  # a third sum, and two floats from it
     compounder = Compounder(VoxelGrid.around(bounds, axes, voxel_mm, None, voxel_bytes), blending)
     findings: list[Finding] = []
-    for number, scan in enumerate(scans, start=1):
+    for index, scan in enumerate(scans):
         compounder.add_sweep(scan)
-        for finding in gap_findings(scan.trajectory, scan.region, blending.max_gap_mm):
-            prefix = f"Sweep {number}: " if len(scans) > 1 else ""
-            findings.append(replace(finding, message=prefix + with_flags(finding.message)))
+        gaps = gap_findings(scan.trajectory, scan.region, blending.max_gap_mm)
+        findings += of_sweep(gaps, index, len(scans))
     return replace(
         compounder.volume(),
         mirror_settled=all(scan.trajectory.mirror_settled for scan in scans),

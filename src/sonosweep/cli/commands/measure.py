@@ -5,22 +5,23 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from sonosweep.cli.options import EvidenceFlags, PoseFlags, ReadFlags
+from sonosweep.cli.options import EvidenceFlags, ManyPoseFlags, ReadFlags
 from sonosweep.cli.terminal import print_findings
 
 
 def measure(
     sweep: Path,
     /,
-    *,
-    labels: Path | None = None,
-    drawn_on: Path | None = None,
+    *more_sweeps: Path,
+    labels: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    drawn_on: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    vessel: bool = False,
     distance: list[tuple[int, float, float, int, float, float]] | None = None,
     outline_sd: float | None = None,
     output: Annotated[Path | None, Parameter(name=("--output", "-o"))] = None,
     voxel: float | None = None,
     scale: EvidenceFlags = EvidenceFlags(),
-    poses: PoseFlags = PoseFlags(),
+    poses: ManyPoseFlags = ManyPoseFlags(),
     reading: ReadFlags = ReadFlags(),
     overwrite: bool = False,
     json: bool = False,
@@ -31,16 +32,22 @@ def measure(
     ----------
     sweep
         The clip.
+    more_sweeps
+        Further clips that cross it or lie beside it. Each place is counted once.
     labels
-        Structures drawn on some or all frames, or on the volume of these poses.
+        Structures drawn on some or all frames, or on the volume of these poses. For several
+        sweeps: a file for each in turn, with the word none for one that has no labels.
     drawn_on
         The NRRD, NIfTI or MetaImage file of frames that they were drawn on (default: the clip).
+    vessel
+        Give each label's area and diameter along its centreline, and its narrowing.
     distance
-        FRAME COLUMN ROW FRAME COLUMN ROW of two points, counted from 0. May be repeated.
+        FRAME COLUMN ROW FRAME COLUMN ROW of two points in the first sweep, counted from 0.
+        May be repeated.
     outline_sd
         How far outlines and points may lie off the true edge, in millimetres (default: a pixel).
     output
-        A folder for the numbers, a 3D label map and a surface of each label.
+        A folder for a report, the numbers, a 3D label map, surfaces and vessel profiles.
     voxel
         The side of the label map's voxels in millimetres.
     overwrite
@@ -49,13 +56,15 @@ def measure(
         Print the results as JSON.
     """
     from sonosweep.workflows.measure import measure as run
+    from sonosweep.workflows.measure_files import where_to_look
 
-    frames = reading.read(sweep)
+    sweeps = [reading.read(path) for path in (sweep, *more_sweeps)]
     found = run(
-        frames,
-        poses.read(frames),
-        labels,
-        drawn_on=drawn_on,
+        sweeps,
+        poses.read_each(sweeps),
+        _or_none(labels),
+        drawn_on=_or_none(drawn_on),
+        vessel=vessel,
         distances=[(marks[:3], marks[3:]) for marks in distance or ()],
         outline_sd_mm=outline_sd,
         output=output,
@@ -69,6 +78,14 @@ def measure(
         return
     for each in found.labels:
         print(f"{each.title}: {each}, from {each.outlined_frames} outlines")
+        for what, words in each.vessel.table() if each.vessel else ():
+            print(f"  {what}: {words}")
     for line in found.distances:
         print(f"{line.title}: {line}")
     print(f"The intervals allow {found.outline_sd_mm:.2g} mm of error in drawing (--outline-sd).")
+    if output:
+        print(f"Open {where_to_look(output)}")
+
+
+def _or_none(paths: list[Path] | None) -> list[Path | None]:
+    return [None if str(path).lower() == "none" else path for path in paths or ()]

@@ -1,7 +1,9 @@
 """Labels with what their file says of them, and the structures that they hold."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 import cv2
@@ -78,11 +80,15 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """One label's number and name, and its outline on each slice that has one."""
+    """One label's number and name, and its outline on each slice that has one.
+
+    `sweep` is the index of the sweep whose frames those slices are.
+    """
 
     label: int
     name: str | None
     outlines: list[Outline]
+    sweep: int = 0
 
 
 def find_structures(
@@ -119,6 +125,34 @@ def find_structures(
         for label, key in sorted(numbers.items())
         if key in found
     ]
+
+
+def same_structures(structures: Iterable[Structure]) -> list[list[Structure]]:
+    """Group the structures of several sweeps: by name where both have one, or else by number.
+
+    One that has the number of an earlier structure, but another name, gets the next above all.
+    """
+    every = list(structures)
+    spare = count(max((each.label for each in every), default=0) + 1)
+    groups: list[list[Structure]] = []
+    for each in sorted(every, key=lambda each: not _own_name(each)):  # names have the first choice
+        others = [group for group in groups if all(one.sweep != each.sweep for one in group)]
+        if name := _own_name(each):
+            same = [group for group in others if _own_name(group[0]) == name]
+        else:
+            same = [group for group in others if group[0].label == each.label]
+        if same:
+            same[0].append(replace(each, label=same[0][0].label, name=same[0][0].name))
+        else:
+            is_taken = any(group[0].label == each.label for group in groups)
+            groups.append([replace(each, label=next(spare)) if is_taken else each])
+    return sorted(groups, key=lambda group: group[0].label)
+
+
+def _own_name(structure: Structure) -> str:
+    """The name in one spelling, unless it is only the one that 3D Slicer starts a segment with."""
+    name = " ".join((structure.name or "").casefold().split())
+    return "" if re.fullmatch(r"segment_\d+", name) else name
 
 
 def too_many_labels() -> InputError:

@@ -1,5 +1,6 @@
 """Whether labels lie on the frames or on a volume of these poses. Anything else is refused."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,28 +54,36 @@ def only_fit(labels: Labels, fits: list[OnFrames], sweep: Sweep) -> OnFrames:
     )
 
 
-def settle_place(labels: Labels, fits: list[OnFrames], scan: TrackedSweep) -> OnFrames | InWorld:
-    """Choose between the `fits` on the frames and the world, for labels that may be in either."""
+def settle_place(
+    labels: Labels, fits: list[OnFrames], scan: TrackedSweep, scans: Sequence[TrackedSweep]
+) -> OnFrames | InWorld:
+    """Choose between the `fits` on the frames of `scan` and the world, for labels that may be in
+    either. The volume may be that of all the `scans`, or of one of them.
+    """
     box = labels.box
     assert box
     image = labels.source or box
-    sweep_box = _sweep_box(image, scan)
-    world = _in_world(image, box, sweep_box, scan, is_whole=labels.source is not None)
+    choices = [scans, *([each] for each in scans if len(scans) > 1)]
+    worlds = [_in_world(image, box, each, is_whole=labels.source is not None) for each in choices]
+    world = max(filter(None, worlds), key=lambda each: each.is_certain, default=None)
     if not fits and not world and _has_our_lattice(image):
         drawn, swept = (
             " x ".join(f"{side:.1f}" for side in np.ptp(each, axis=0) * image.spacing_mm)
-            for each in (_own_box(image if image.size is not None else box), sweep_box)
+            for each in (
+                _own_box(image if image.size is not None else box),
+                _sweep_box(image, scans),
+            )
         )
         raise InputError(
-            f"The labels were drawn on a volume of other poses, or of several sweeps: its box of "
-            f"{drawn} mm does not lie as this sweep's of {swept} mm does.",
-            hint="Give the poses.csv that was written with that volume, or draw the labels again. "
-            "If you cropped them, save them uncropped.",
+            f"The labels were drawn on a volume of other poses or other sweeps: its box of "
+            f"{drawn} mm does not lie as the scanned one of {swept} mm does.",
+            hint="Give all the sweeps of that volume, with the poses that were written with it, or "
+            "draw the labels again. If you cropped them, save them uncropped.",
         )
     is_whole, is_certain = any(fit.is_whole for fit in fits), world and world.is_certain
     if world and (not fits or (is_certain and not is_whole)):
         return world
-    if not fits or (not is_certain and (is_whole or _share_within(box, scan) < 0.5)):
+    if not fits or (not is_certain and (is_whole or _share_within(box, scans) < 0.5)):
         return only_fit(labels, fits, scan.sweep)
     if len(fits) == 1 and _comes_to_the_same(box, fits[0], scan):
         return fits[0]
@@ -82,9 +91,10 @@ def settle_place(labels: Labels, fits: list[OnFrames], scan: TrackedSweep) -> On
 
 
 def _in_world(
-    image: Box, box: Box, sweep_box: Floats, scan: TrackedSweep, is_whole: bool
+    image: Box, box: Box, scans: Sequence[TrackedSweep], is_whole: bool
 ) -> InWorld | None:
     """Other programs drop our header fields, so only the box tells whose volume it was."""
+    sweep_box = _sweep_box(image, scans)
     own, sides = _own_box(image), np.ptp(sweep_box, axis=0)
     beyond = (own - sweep_box) * [[-1], [1]]
     slack = 1 + 0.005 * sides
@@ -93,24 +103,24 @@ def _in_world(
     if not _has_our_lattice(image):
         return None
     # With only some of the clip's frames, the volume may be larger and have other axes.
-    is_part = len(scan.sweep) < frame_numbers(scan.sweep)[1]
+    is_part = any(len(scan.sweep) < frame_numbers(scan.sweep)[1] for scan in scans)
     if image.size is None:
         fits = is_part or (abs(beyond[0]) <= slack).all()
-        return _in_world(box, box, _sweep_box(box, scan), scan, is_whole=False) if fits else None
+        return _in_world(box, box, scans, is_whole=False) if fits else None
     if is_whole or np.count_nonzero(np.ptp(own, axis=0) > 0.95 * sides) >= 2:
         # A box as wide and deep as the frames is no crop, but the volume of another sweep.
         fits = is_part and (beyond >= -slack).all()
     else:
         axes = image.world_from_index[:3, :3] / image.spacing_mm
-        ours = np.array([snug_axes(scan.usable_poses), np.eye(3)])
+        ours = np.array([snug_axes(scans[0].usable_poses), np.eye(3)])
         aligned = (abs(axes.T @ ours).max(axis=2) > 1 - 1e-6).all(axis=1).any()
         fits = is_part or (aligned and (beyond <= slack).all())
     return InWorld(is_certain=False) if fits else None
 
 
-def _share_within(box: Box, scan: TrackedSweep) -> float:
-    """How much of the box would lie within the sweep's, were it in the world."""
-    own, (low, high) = _own_box(box), _sweep_box(box, scan)
+def _share_within(box: Box, scans: Sequence[TrackedSweep]) -> float:
+    """How much of the box would lie within the sweeps', were it in the world."""
+    own, (low, high) = _own_box(box), _sweep_box(box, scans)
     lengths = np.minimum(own[1], high) - np.maximum(own[0], low) + 1
     return float(np.prod(lengths.clip(0) / (own[1] + 1)))
 
@@ -119,12 +129,14 @@ def _own_box(image: Box) -> Floats:
     return np.array([np.zeros(3), np.zeros(3) if image.size is None else image.size - 1])
 
 
-def _sweep_box(image: Box, scan: TrackedSweep) -> Floats:
+def _sweep_box(image: Box, scans: Sequence[TrackedSweep]) -> Floats:
     """The lowest and highest index of the image that the frames reach."""
-    index = transform_points(
-        np.linalg.inv(image.world_from_index) @ scan.usable_poses, hull_mm(scan.region)
-    )
-    return np.array([index.min(axis=(0, 1)), index.max(axis=(0, 1))])
+    index_from_world = np.linalg.inv(image.world_from_index)
+    corners = [
+        transform_points(index_from_world @ scan.usable_poses, hull_mm(scan.region)).reshape(-1, 3)
+        for scan in scans
+    ]
+    return np.array([np.concatenate(corners).min(axis=0), np.concatenate(corners).max(axis=0)])
 
 
 def _has_our_lattice(image: Box) -> bool:

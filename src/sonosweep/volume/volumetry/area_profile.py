@@ -19,7 +19,8 @@ class End:
     """What lies beyond an outermost outline, as slabs of that outline's area.
 
     `depth_mm` is the estimate and `most_mm` the most that is plausible. `closes` says that the
-    outlines shrink to nothing nearby, and `cut_off` that the sweep ends before they do.
+    outlines shrink to nothing nearby, and `cut_off` that the sweep ends before they do. The
+    sweep goes on for `room_mm`.
     """
 
     frame: int
@@ -28,6 +29,7 @@ class End:
     most_mm: float
     closes: bool
     cut_off: bool
+    room_mm: float
 
 
 class Profile:
@@ -55,6 +57,7 @@ class Profile:
 
         # An outline far smaller than both its neighbours is more often a stray click than a waist.
         own = sections.areas_mm2[order]
+        self._largest_mm2 = float(own.max())
         lacking = np.minimum(own[:-2], own[2:]) - own[1:-1]
         self.dips_mm3 = {
             int(sections.frames[order[n + 1]]): float(lacking[n] * (gaps[n] + gaps[n + 1]))
@@ -71,6 +74,11 @@ class Profile:
             for side, step in ((0, 1), (-1, -1))
         )
 
+    def is_unfinished(self, end: End) -> bool:
+        """Whether the organ is still large at this end, as if it went on."""
+        share = end.area_mm2 / self._largest_mm2
+        return (end.cut_off and share > 0.1) or (not end.closes and share > 0.3)
+
     def _end(self, frame: int, inwards_mm: Floats, areas: Floats, room_mm: float) -> End:
         """Continue the areas outwards as a parabola, which is exact for an ellipsoid."""
         area, length_mm, depth_mm = float(areas[0]), np.inf, np.inf
@@ -85,7 +93,7 @@ class Profile:
         cut_off = room_mm < self.spacing_mm and length_mm > room_mm + self.spacing_mm / 2
         estimate = min(depth_mm, _FULLEST_END * self.spacing_mm, room_mm if cut_off else np.inf)
         most = estimate if cut_off else min(depth_mm, _OPEN_REACH * self.spacing_mm)
-        return End(frame, area, float(estimate), float(most), bool(closes), bool(cut_off))
+        return End(frame, area, float(estimate), float(most), bool(closes), bool(cut_off), room_mm)
 
 
 def _pooled(places: Floats, values: Floats, width: float) -> tuple[Floats, Floats]:

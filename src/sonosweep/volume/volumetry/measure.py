@@ -1,24 +1,25 @@
 """Volumes of outlined organs and distances between marks, each with a 95% interval."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
-from scipy import ndimage
 
-from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
-from sonosweep.core.findings import Finding, FindingCode
+from sonosweep.core.findings import Finding, FindingCode, of_sweep
 from sonosweep.core.image import Image
 from sonosweep.core.status import FrameStatus
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.volume.grid import VoxelGrid, pixel_mm, snug_axes
 from sonosweep.volume.labels.labels import Structure
-from sonosweep.volume.volumetry.sections import Outline, Sections
-from sonosweep.volume.volumetry.solid import Integral, Organ
+from sonosweep.volume.volumetry.findings import Drawing, dispute_findings, no_solid, sweep_findings
+from sonosweep.volume.volumetry.joint import Joint
+from sonosweep.volume.volumetry.sections import Sections
+from sonosweep.volume.volumetry.solid import Integral, Organ, Solid
 from sonosweep.volume.volumetry.surface import Surface, surface_of
+from sonosweep.volume.volumetry.vessel import Vessel, measure_vessel
 
 Mark = tuple[int, float, float]  # frame, column, row
 
@@ -26,27 +27,13 @@ _Z_95 = 1.96
 _MAX_SECTIONS = 300
 _MAP_VOXELS = 2_000_000
 _SURFACE_VOXELS = 500_000
+_TUBE_VOXELS = 30_000  # inside a vessel, in the search for its centreline
 _POINTS_AT_ONCE = 250_000
-
-
-class Solid(Protocol):
-    """A shape in the world."""
-
-    @property
-    def poses(self) -> Floats:
-        """The poses of frames that show it."""
-
-    @property
-    def box_mm(self) -> Floats:
-        """The eight corners of a box that holds it."""
-
-    def inwardness(self, points_mm: Floats, /) -> Floats:
-        """Smooth values that are higher inside it than outside."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LabelVolume:
-    """One label's volume. `sd_ml` gives the deviation due to poses, outlines and interpolation."""
+    """One label's volume, with its deviation by cause in `sd_ml`, and its sizes as a `vessel`."""
 
     label: int
     name: str | None = None
@@ -56,6 +43,7 @@ class LabelVolume:
     outlined_frames: int
     findings: tuple[Finding, ...]
     organ: Solid = field(repr=False)
+    vessel: Vessel | None = None
 
     def __str__(self) -> str:
         return _with_interval(self.volume_ml, self.interval_ml, "mL")
@@ -99,43 +87,69 @@ class Distance:
         return f"Frame {self.start[0]} to frame {self.end[0]}"
 
 
-def label_volume(scan: TrackedSweep, structure: Structure, edge_sd_mm: float) -> LabelVolume:
-    """Measure one label. `edge_sd_mm` is how far all its outlines together may lie off the edge."""
-    trajectory, label, outlines = scan.trajectory, structure.label, structure.outlines
-    placed = [each for each in outlines if _is_placed(scan, each.frame)]
-    some = np.linspace(0, len(placed) - 1, min(len(placed), _MAX_SECTIONS)).round().astype(int)
-    if len(placed) < 2:
-        raise _too_few(label)
-    sections = Sections([placed[n] for n in some], trajectory.poses, scan.sweep.mm_from_px)
-    organ = Organ(sections, scan.usable_poses)
-    integral = organ.integral()
-    if integral.enclosed_mm3 <= 0.5 * pixel_mm(scan.region) * sections.areas_mm2.min():
-        raise _too_few(label)
+def label_volume(
+    scans: Sequence[TrackedSweep],
+    structures: Sequence[Structure],
+    edge_sd_mm: float,
+    is_segment: bool = False,
+) -> LabelVolume:
+    """Measure one label, given its outlines in each sweep that has some.
 
-    pose_variance = 0.0
-    if trajectory.uncertainty:
-        gradients = np.zeros((len(trajectory), 6))
-        gradients[sections.frames] = integral.gradients
-        pose_variance = trajectory.uncertainty.variance(trajectory.poses, gradients)
+    `edge_sd_mm` is how far all its outlines together may lie off the edge. `is_segment` says that
+    they are meant to end before the structure does.
+    """
+    label = structures[0].label
+    drawings = [found for each in structures if (found := _drawing(scans[each.sweep], each))]
+    if not drawings:
+        raise _too_few(label)
+    joint = Joint([each.organ for each in drawings])
+    integrals = joint.integrals()
+    if not all(kept := list(map(_encloses_space, joint.organs, integrals))):
+        if not (drawings := list(compress(drawings, kept))):
+            raise _too_few(label)
+        joint = Joint([each.organ for each in drawings])
+        integrals = joint.integrals()
+
+    volume_ml = sum(each.volume_mm3 for each in integrals) / 1000
     sd_ml = {
-        "poses": pose_variance**0.5 / 1000,
-        "outlines": integral.per_outline_mm * edge_sd_mm / 1000,
-        "interpolation": integral.unseen_sd_mm3 / 1000,
+        "poses": _pose_sd_mm3(joint.organs, integrals) / 1000,
+        "outlines": sum(each.per_outline_mm for each in integrals) * edge_sd_mm / 1000,
+        "interpolation": math.hypot(*(each.unseen_sd_mm3 for each in integrals)) / 1000,
     }
-    volume_ml = integral.volume_mm3 / 1000
+    findings = list(sweep_findings(drawings, integrals, len(scans), is_segment))
+    for each in structures:
+        if all(each is not drawing.structure for drawing in drawings):
+            findings += of_sweep([no_solid(label)], each.sweep, len(scans))
+    if len(drawings) > 1:
+        disputed_mm3, overlap_mm3 = joint.dispute_mm3()
+        # So the interval reaches from what all the sweeps enclose to what any of them does.
+        sd_ml["overlap"] = disputed_mm3 / 2 / _Z_95 / 1000
+        findings += dispute_findings(label, disputed_mm3, overlap_mm3, 1000 * volume_ml)
+    hidden_mm3 = 0.0 if is_segment else sum(each.hidden_mm3 for each in integrals)
+    hidden_mm3 += sum(sum(each.profile.dips_mm3.values()) for each in joint.organs)
     return LabelVolume(
         label=label,
-        name=structure.name,
+        name=structures[0].name,
         volume_ml=volume_ml,
-        interval_ml=interval_ml(volume_ml, sd_ml, more_ml=integral.hidden_mm3 / 1000),
+        interval_ml=interval_ml(volume_ml, sd_ml, more_ml=hidden_mm3 / 1000),
         sd_ml=sd_ml,
-        outlined_frames=len(placed),
-        findings=(
-            *_shape_findings(label, organ, integral),
-            *_outline_findings(scan, label, placed, len(outlines)),
-        ),
-        organ=organ,
+        outlined_frames=sum(len(each.placed) for each in drawings),
+        findings=tuple(findings),
+        organ=joint if len(drawings) > 1 else joint.organs[0],
     )
+
+
+def as_vessel(found: LabelVolume, edge_sd_mm: float) -> LabelVolume:
+    """Add the sizes along the centreline to a label that was measured as a segment."""
+    coarsest = _grid_for([found.organ], None, _MAP_VOXELS)
+    voxel_mm = max((1000 * found.volume_ml / _TUBE_VOXELS) ** (1 / 3), coarsest.voxel_mm)
+    field = found.field_on(_grid_for([found.organ], voxel_mm, _MAP_VOXELS))
+    voxels = Image(field.array > 0, field.world_from_index)
+    scale_sd = found.sd_ml["poses"] / found.volume_ml
+    vessel, doubts = measure_vessel(found.label, found.organ, voxels, edge_sd_mm, scale_sd)
+    # A vessel may leave by the side of the picture; its own findings say where that matters.
+    kept = [each for each in found.findings if not (vessel and each.code == FindingCode.AT_EDGE)]
+    return replace(found, vessel=vessel, findings=(*kept, *doubts))
 
 
 def interval_ml(
@@ -191,6 +205,43 @@ def _grid_for(organs: list[Solid], voxel_mm: float | None, voxels: int) -> Voxel
     return VoxelGrid.around(corners, axes, voxel_mm)
 
 
+def _drawing(scan: TrackedSweep, structure: Structure) -> Drawing | None:
+    """A label's solid in one sweep, unless its outlines enclose none."""
+    placed = [each for each in structure.outlines if _is_placed(scan, each.frame)]
+    if len(placed) < 2:
+        return None
+    some = np.linspace(0, len(placed) - 1, min(len(placed), _MAX_SECTIONS)).round().astype(int)
+    sections = Sections([placed[n] for n in some], scan.trajectory.poses, scan.sweep.mm_from_px)
+    return Drawing(structure, placed, Organ(sections, scan))
+
+
+def _encloses_space(organ: Organ, integral: Integral) -> bool:
+    thinnest_mm3 = 0.5 * pixel_mm(organ.scan.region) * organ.sections.areas_mm2.min()
+    return bool(integral.enclosed_mm3 > thinnest_mm3)
+
+
+def _pose_sd_mm3(organs: Sequence[Organ], integrals: Sequence[Integral]) -> float:
+    """The deviation of a volume due to the poses of all its sweeps.
+
+    Each sweep's walk is its own. Sweeps that were solved together have the same modes, but others
+    may have as many by chance, so the larger of the two readings counts. Unlike modes may still
+    have a common cause, such as a calibration, and count as wholly correlated.
+    """
+    walks, effects = 0.0, []
+    for organ, integral in zip(organs, integrals, strict=True):
+        trajectory = organ.scan.trajectory
+        if uncertainty := trajectory.uncertainty:
+            gradients = np.zeros((len(trajectory), 6))
+            gradients[organ.sections.frames] = integral.gradients
+            effects.append(np.einsum("kni,ni->k", uncertainty.modes, gradients))
+            walks += uncertainty.variance(trajectory.poses, gradients) - effects[-1] @ effects[-1]
+    sizes = [float(np.linalg.norm(effect)) for effect in effects]
+    modes = sum(sizes)
+    if len({len(effect) for effect in effects}) == 1:
+        modes = max(float(np.linalg.norm(np.sum(effects, axis=0))), math.hypot(*sizes))
+    return math.sqrt(max(walks, 0) + modes**2)
+
+
 def _is_placed(scan: TrackedSweep, frame: int) -> bool:
     return scan.trajectory.status[frame] not in (FrameStatus.NO_CONTACT, FrameStatus.NO_POSE)
 
@@ -200,71 +251,6 @@ def _too_few(label: int) -> InputError:
         f"Label {label} is outlined at fewer than two places whose poses are known.",
         hint="Outline it on more frames, spread from one of its ends to the other, or erase it.",
     )
-
-
-def _shape_findings(label: int, organ: Organ, integral: Integral) -> Iterator[Finding]:
-    if dips := sorted(organ.profile.dips_mm3):
-        yield Finding(
-            FindingCode.SMALL_OUTLINE,
-            f"Label {label} is far smaller on frame {dips[0]} than on the frames on either side.",
-            "If that is a stray mark or an unfinished outline, erase it: the volume is too small.",
-            (dips[0], dips[-1]),
-        )
-    largest_mm2 = organ.sections.areas_mm2.max()
-    for end, is_open in zip(organ.profile.ends, integral.open_ends, strict=True):
-        if is_open and end.cut_off and end.area_mm2 > 0.1 * largest_mm2:
-            yield Finding(
-                FindingCode.CUT_OFF,
-                f"Label {label} runs off the sweep at frame {end.frame}; "
-                "the volume is only that of the scanned part.",
-                "Start and stop the sweep outside the organ.",
-                (end.frame, end.frame),
-            )
-        elif is_open and not end.closes and end.area_mm2 > 0.3 * largest_mm2:
-            yield Finding(
-                FindingCode.OPEN_END,
-                f"Label {label} is still large at its outermost outline, on frame {end.frame}.",
-                "If the organ goes on, outline it further: the volume is then too small.",
-                (end.frame, end.frame),
-            )
-
-
-def _outline_findings(
-    scan: TrackedSweep, label: int, placed: list[Outline], drawn: int
-) -> Iterator[Finding]:
-    if len(placed) < drawn:
-        yield Finding(
-            FindingCode.OUTLINES_LEFT_OUT,
-            f"{drawn - len(placed)} outlines of label {label} were left out, "
-            "since their frames have no known place.",
-        )
-    inner = ndimage.binary_erosion(scan.region.mask)
-    touching = []
-    for outline in placed:
-        (left, top), (rows, cols) = outline.corner_px, outline.mask.shape
-        if (outline.mask & ~inner[top : top + rows, left : left + cols]).any():
-            touching.append(outline.frame)
-    if touching:
-        yield Finding(
-            FindingCode.AT_EDGE,
-            f"Label {label} reaches the edge of the scanned region on {len(touching)} frames; "
-            "what lies beyond is not counted.",
-            "Keep the whole organ in the picture, or measure it in parts.",
-            (touching[0], touching[-1]),
-        )
-    strides = np.diff([outline.frame for outline in placed])
-    places = scan.trajectory.centres_mm[[outline.frame for outline in placed]]
-    steps_mm = np.linalg.norm(np.diff(places, axis=0), axis=1)
-    skips = (strides > 4 * np.median(strides)) & (steps_mm > max(4 * np.median(steps_mm), 2.0))
-    for index in np.flatnonzero(skips)[:1]:
-        first, last = placed[index].frame, placed[index + 1].frame
-        yield Finding(
-            FindingCode.OUTLINES_FAR_APART,
-            f"Label {label} has no outline between frames {first} and {last}, "
-            "and is taken to continue there.",
-            "Add outlines there, or give separate structures separate labels.",
-            (first, last),
-        )
 
 
 def _with_interval(value: float, interval: tuple[float, float], unit: str) -> str:

@@ -1,7 +1,7 @@
 """Labels painted on a volume. Their voxels give the size, and the frames through them its error."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from sonosweep.volume.grid import VoxelGrid
 from sonosweep.volume.labels.labels import Box, Structure, cut_outline
 from sonosweep.volume.volumetry.measure import LabelVolume, interval_ml, label_volume
 from sonosweep.volume.volumetry.sections import Outline
+from sonosweep.volume.volumetry.solid import Solid
 
 _MARGIN = 3  # voxels, beyond the reach of the smoothing
 _MAX_FRAMES = 80
@@ -27,11 +28,20 @@ _COVERAGE_VOXELS = 300_000
 
 @dataclass(frozen=True, eq=False)
 class Painted:
-    """A solid of cubic voxels, [z, y, x], with an empty margin. `smooth` is 255 deep inside it."""
+    """A solid of cubic voxels, [z, y, x], with an empty margin. `smooth` is 255 deep inside it.
+
+    `seen` is the same solid, as outlined on the frames that pass through it.
+    """
 
     mask: Bools
     smooth: Image
     poses: Floats
+    seen: Solid | None = None
+
+    @property
+    def spacing_mm(self) -> float:
+        """The side of a voxel."""
+        return float(self.smooth.spacing_mm[0])
 
     @property
     def box_mm(self) -> Floats:
@@ -43,27 +53,43 @@ class Painted:
         """Smooth values that rise from 0 outside to 1 inside."""
         return _sampled(self.smooth, points_mm, order=1) / 255
 
+    def contains(self, points_mm: Floats) -> Bools:
+        """Whether each point is in a painted voxel."""
+        voxels = Image(self.mask.view(np.uint8), self.smooth.world_from_index)
+        return _sampled(voxels, points_mm, order=0) > 0
+
+    def is_cut(self, points_mm: Floats, along: Floats) -> Bools:
+        """Whether the scan ends at each point of a tube of these directions."""
+        return self.seen.is_cut(points_mm, along) if self.seen else np.zeros(len(points_mm), bool)
+
 
 def painted_volume(
-    scan: TrackedSweep, structure: Structure, world_from_index: Floats, edge_sd_mm: float
+    scans: Sequence[TrackedSweep],
+    structure: Structure,
+    world_from_index: Floats,
+    edge_sd_mm: float,
+    is_segment: bool = False,
 ) -> LabelVolume:
     """Measure a label whose outlines lie on the slices of a volume."""
-    label, solid = structure.label, _solid(structure, world_from_index, scan)
-    voxel_mm, count = float(solid.smooth.spacing_mm[0]), int(solid.mask.sum())
+    label, solid = structure.label, _solid(structure, world_from_index, scans[0])
+    voxel_mm, count = solid.spacing_mm, int(solid.mask.sum())
     volume_ml = count * voxel_mm**3 / 1000
     _require_filled(label, solid.mask)
     inside = np.flatnonzero(solid.mask)
     some = np.random.default_rng(0).choice(inside, min(count, _MAX_POINTS), replace=False)
     index = np.column_stack(np.unravel_index(some, solid.mask.shape)[::-1])
     points = transform_points(solid.smooth.world_from_index, index)
-    if (unscanned := _unscanned_share(scan, solid, points)) > 0.5:
+    if (unscanned := _unscanned_share(scans, solid, points)) > 0.5:
         raise InputError(
             f"{unscanned:.0%} of label {label} lies where these frames did not scan.",
             hint="Give the frames and the poses of the volume that it was drawn on.",
         )
 
-    seen = replace(structure, outlines=list(_outlines_on_frames(scan, solid, points)))
-    on_frames = label_volume(scan, seen, edge_sd_mm)
+    seen = [
+        replace(structure, sweep=index, outlines=list(_outlines_on_frames(scan, solid, points)))
+        for index, scan in enumerate(scans)
+    ]
+    on_frames = label_volume(scans, seen, edge_sd_mm, is_segment)
     # The slope of a smoothed step sums to 1 across it, so its sum over space is the area.
     squares = sum(np.gradient(solid.smooth.array / np.float32(255), axis=n) ** 2 for n in range(3))
     faces = float(np.sqrt(squares).sum())
@@ -86,7 +112,7 @@ def painted_volume(
             ),
             *_findings(label, solid.mask, unscanned),
         ),
-        organ=solid,
+        organ=replace(solid, seen=on_frames.organ),
     )
 
 
@@ -121,21 +147,20 @@ def _require_filled(label: int, mask: Bools) -> None:
         )
 
 
-def _unscanned_share(scan: TrackedSweep, solid: Painted, points_mm: Floats) -> float:
-    own_mm = float(solid.smooth.spacing_mm[0])
-    voxel_mm = own_mm * math.ceil((solid.mask.size / _COVERAGE_VOXELS) ** (1 / 3))
+def _unscanned_share(scans: Sequence[TrackedSweep], solid: Painted, points_mm: Floats) -> float:
+    voxel_mm = solid.spacing_mm * math.ceil((solid.mask.size / _COVERAGE_VOXELS) ** (1 / 3))
     left, _, right = np.linalg.svd(solid.smooth.world_from_index[:3, :3])
     axes = left @ right * np.linalg.det(left @ right)
     compounder = Compounder(VoxelGrid.around(solid.box_mm, axes, voxel_mm))
-    compounder.add_sweep(scan)
+    for scan in scans:
+        compounder.add_sweep(scan)
     return float(np.mean(_sampled(compounder.volume().coverage, points_mm, order=1) == 0))
 
 
 def _outlines_on_frames(scan: TrackedSweep, solid: Painted, points_mm: Floats) -> Iterator[Outline]:
     """The solid as some of the frames saw it, among them the first and the last to do so."""
     usable, poses = np.flatnonzero(scan.trajectory.usable), scan.trajectory.poses
-    voxels = Image(solid.mask.view(np.uint8), solid.smooth.world_from_index)
-    near_mm, mm_from_px = voxels.spacing_mm[0] / 2, scan.sweep.mm_from_px
+    near_mm, mm_from_px = solid.spacing_mm / 2, scan.sweep.mm_from_px
     planes, some = invert(poses[usable])[:, 2], points_mm[:5000]
     crossing = usable[[abs(some @ plane[:3] + plane[3]).min() <= near_mm for plane in planes]]
     chosen = np.linspace(0, len(crossing) - 1, min(len(crossing), _MAX_FRAMES)).round().astype(int)
@@ -149,7 +174,7 @@ def _outlines_on_frames(scan: TrackedSweep, solid: Painted, points_mm: Floats) -
         rows, cols = np.mgrid[top:bottom, left:right]
         flat = np.column_stack([cols.ravel(), rows.ravel()]) @ mm_from_px.T
         world = flat @ poses[frame, :3, :2].T + poses[frame, :3, 3]
-        if (mask := _sampled(voxels, world, order=0).reshape(rows.shape) > 0).any():
+        if (mask := solid.contains(world).reshape(rows.shape)).any():
             yield cut_outline(mask, int(frame), (left, top))
 
 

@@ -18,7 +18,8 @@ class MeasureResult(Displayed):
     Attributes
     ----------
     labels
-        For each: `label`, `name`, `volume_ml`, `interval_ml`, `sd_ml` by cause, and `surface()`.
+        For each: `label`, `name`, `volume_ml`, `interval_ml`, `sd_ml` by cause, `surface()`, and
+        `vessel` if that was asked for and the label is a tube.
     distances
         For each pair of marks: `distance_mm` and `interval_mm`.
     outline_sd_mm
@@ -54,7 +55,11 @@ class MeasureResult(Displayed):
         names = ("label", "name", "volume_ml", "interval_ml", "sd_ml", "outlined_frames")
         facts = {
             "format_version": FORMAT_VERSION,
-            "labels": [{name: getattr(each, name) for name in names} for each in self.labels],
+            "labels": [
+                {name: getattr(each, name) for name in names}
+                | {"vessel": each.vessel and each.vessel.stored()}
+                for each in self.labels
+            ],
             "distances": [asdict(distance) for distance in self.distances],
             "outline_sd_mm": self.outline_sd_mm,
             "mirror_settled": self.mirror_settled,
@@ -68,6 +73,10 @@ class MeasureResult(Displayed):
         return [(each.title, str(each)) for each in measured]
 
     _rows = table
+
+    def _drawn(self) -> object:
+        vessels = [each for each in self.labels if each.vessel]
+        return [self, *vessels] if vessels else self
 
     def _brief(self) -> str:
         figures = [words for _, words in self.table()]
