@@ -1,0 +1,25 @@
+"""Edges as a field of vectors, which neither speckle nor slow changes of brightness make long."""
+
+import numpy as np
+from scipy import ndimage
+
+from sonosweep.core.arrays import Singles
+
+_FINE, _COARSE = 1.0, 4.0  # the deviations of two Gaussians, in voxels
+
+
+def steepness(grey: Singles) -> Singles:
+    """The gradient of the detail, from each voxel to the next along each axis: (axes, ...)."""
+    fine, coarse = (ndimage.gaussian_filter(grey, sd, mode="nearest") for sd in (_FINE, _COARSE))
+    detail = fine - coarse
+    return np.array(
+        [np.diff(detail, axis=n, append=detail.take([-1], n)) for n in range(grey.ndim)]
+    )
+
+
+def saturated(gradient: Singles, clear: float) -> Singles:
+    """Vectors that near a length of 1 where the gradient passes `clear`.
+
+    A wall that is twice as bright is no surer, and must not pay for a leak elsewhere.
+    """
+    return np.asarray(gradient / np.sqrt((gradient**2).sum(axis=0) + clear**2), np.float32)
