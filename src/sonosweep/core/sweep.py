@@ -10,6 +10,7 @@ from sonosweep.core.arrays import Bools, Bytes, Floats
 from sonosweep.core.display import ArrayBacked, Displayed
 from sonosweep.core.errors import InputError, require_positive
 from sonosweep.core.findings import Finding, select_findings
+from sonosweep.core.flow import Flow
 from sonosweep.core.trajectory import Trajectory
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom; the last two are just outside
@@ -82,6 +83,10 @@ class Sweep(ArrayBacked, Displayed):
         scanned region.
     mask
         The scanned region itself. Neither it nor `window_px` moves the origin of frame space.
+    flow
+        The colour flow, or None without any. `flow[n]` is that of a frame, and `np.asarray(flow)`
+        that of all: from -127 to 127, positive for red and yellow, negative for blue and green, and
+        0 where there is none. The size is the colour's brightness, and no velocity.
     findings
         What is doubtful about the file.
     source
@@ -110,6 +115,7 @@ class Sweep(ArrayBacked, Displayed):
     tracked: Trajectory | None
     window_px: Box | None
     mask: Bools | None
+    flow: Flow | None
     findings: tuple[Finding, ...]
     source: Source | None
 
@@ -123,6 +129,7 @@ class Sweep(ArrayBacked, Displayed):
         tracked: Trajectory | None = None,
         window_px: Box | None = None,
         mask: ArrayLike | None = None,
+        flow: Flow | ArrayLike | None = None,
         findings: tuple[Finding, ...] = (),
         source: Source | None = None,
     ) -> None:
@@ -134,6 +141,7 @@ class Sweep(ArrayBacked, Displayed):
             tracked=tracked,
             window_px=window_px,
             mask=None if mask is None else np.asarray(mask, dtype=bool),
+            flow=flow if isinstance(flow, Flow | None) else Flow.of(flow),
             findings=findings,
             source=source,
         )
@@ -159,6 +167,7 @@ class Sweep(ArrayBacked, Displayed):
             frames=self.frames[index],
             times_s=None if self.times_s is None else self.times_s[index],
             tracked=self.tracked and self.tracked[index],
+            flow=self.flow and self.flow[index].within(self.flow.where),
             findings=select_findings(self.findings, numbers),
             source=self.source and replace(self.source, numbers=self.source.numbers[index]),
         )
@@ -210,6 +219,7 @@ class Sweep(ArrayBacked, Displayed):
             ("Format", self.source.format if self.source else "an array"),
             ("Duration", "unknown" if self.times_s is None else f"{np.ptp(self.times_s):.2f} s"),
             ("Poses", f"for {self.tracked.usable.sum()} frames" if self.tracked else "none"),
+            ("Colour flow", f"on {self.flow.frames_with_flow} frames" if self.flow else "none"),
         ]
 
 

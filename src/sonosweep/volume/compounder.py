@@ -1,6 +1,6 @@
 """Builds a volume from frames and poses, all at once or a few frames at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -124,18 +124,33 @@ class Compounder:
         self.add(scan.sweep.frames, scan.trajectory)
         self.end_sweep()
 
-    def start_sweep(self, region: Region) -> None:
+    def add_overlay(self, scan: TrackedSweep, pictures: Iterable[Bytes]) -> None:
+        """Add a picture in the place of each frame of a sweep, wherever that frame may be shown."""
+        self.start_sweep(scan.region, finds_shadows=False)
+        self._add(scan.sweep.frames, pictures, scan.trajectory, None)
+        self.end_sweep()
+
+    def start_sweep(self, region: Region, finds_shadows: bool = True) -> None:
         """Begin frames with this scanned region. Nothing is filled from one sweep to the next."""
         self.end_sweep()
         smooth = self._blending.interpolation == "linear"
         brightest = self._blending.mode == "maximum"
         self._shrink = FrameDownsampler(
-            region, self._grid.voxel_mm * (smooth or brightest), brightest
+            region, self._grid.voxel_mm * (smooth or brightest), brightest, finds_shadows
         )
         self._region, self._hull_mm = region, hull_mm(region)
 
     def add(self, frames: Bytes, trajectory: Trajectory, covariances: Floats | None = None) -> None:
         """Add the next frames. `covariances`, (frames, 6, 6), replaces the trajectory's own."""
+        self._add(frames, frames, trajectory, covariances)
+
+    def _add(
+        self,
+        frames: Bytes,
+        pictures: Iterable[Bytes],
+        trajectory: Trajectory,
+        covariances: Floats | None,
+    ) -> None:
         if len(frames) != len(trajectory):
             raise InputError(f"There are {len(trajectory)} poses for {len(frames)} frames.")
         if self._region is None or frames.shape[1:] != self._region.mask.shape:
@@ -143,14 +158,12 @@ class Compounder:
         covariances = trajectory.covariances if covariances is None else covariances
         at_once = max(4, _CELLS_AT_ONCE // int(np.prod(self._shrink.shape)))
         shareable = Shareable(frames, self._region)
-        for index, usable in enumerate(trajectory.usable):
+        for index, (usable, picture) in enumerate(zip(trajectory.usable, pictures, strict=True)):
             self._blind |= trajectory.status[index] == FrameStatus.NO_CONTACT
             if usable:
                 covariance = np.zeros((6, 6)) if covariances is None else covariances[index]
                 shown = partial(shareable.mask, index)
-                frame = _Frame(
-                    frames[index], shown, trajectory.poses[index], covariance, self._blind
-                )
+                frame = _Frame(picture, shown, trajectory.poses[index], covariance, self._blind)
                 self._waiting += [frame] if self._waiting else [frame, frame]
                 self._blind = False
             if len(self._waiting) >= at_once or index == len(frames) - 1:

@@ -111,7 +111,7 @@ def default_voxel_mm(corners_mm: Floats, axes: Floats, finest_mm: float) -> floa
     along = corners_mm @ axes
     low = np.quantile(along.min(axis=1), 0.02, axis=0, method="higher")
     high = np.quantile(along.max(axis=1), 0.98, axis=0, method="lower")
-    return _round_up(max(finest_mm, float(np.prod(abs(high - low)) / USUAL_VOXELS) ** (1 / 3)))
+    return round_up(max(finest_mm, float(np.prod(abs(high - low)) / USUAL_VOXELS) ** (1 / 3)))
 
 
 def _require_room(size_mm: Floats, voxel_mm: float, voxel_bytes: int = VOXEL_BYTES) -> None:
@@ -122,9 +122,9 @@ def _require_room(size_mm: Floats, voxel_mm: float, voxel_bytes: int = VOXEL_BYT
         return
     room = max((free_bytes() - _OTHER_BYTES) / voxel_bytes, 2 * USUAL_VOXELS)
     if voxels(voxel_mm) > min(MAX_VOXELS, room):
-        fits = _round_up(max(voxel_mm, size_mm.max() / MAX_VOXELS))
+        fits = round_up(max(voxel_mm, size_mm.max() / MAX_VOXELS))
         while voxels(fits) > min(MAX_VOXELS, 0.8 * room):  # free memory comes and goes
-            fits = _round_up(fits * 1.02)
+            fits = round_up(fits * 1.02)
         limit = "the limit is" if room > MAX_VOXELS else "the free memory holds"
         box = " x ".join(f"{side:.0f}" for side in size_mm)
         raise InputError(
@@ -135,7 +135,7 @@ def _require_room(size_mm: Floats, voxel_mm: float, voxel_bytes: int = VOXEL_BYT
         )
 
 
-def _round_up(size_mm: float) -> float:
+def round_up(size_mm: float) -> float:
     """To two significant digits."""
     digits = 1 - math.floor(math.log10(size_mm))
     return round(math.ceil(size_mm * 10.0**digits - 1e-4) / 10.0**digits, digits)

@@ -16,6 +16,8 @@ class Volume(Image):
     ----------
     position_sd
         Each voxel's expected RMS position error in millimetres, if it was asked for.
+    flow
+        The colour flow in the same voxels, from -127 to 127 as in `Sweep`; None if there is none.
     mirror_settled
         While it is False, the anatomy may be the mirror image of the volume.
     findings
@@ -34,6 +36,7 @@ class Volume(Image):
     """
 
     position_sd: Image | None = None
+    flow: Image | None = None
     mirror_settled: bool = True
     findings: tuple[Finding, ...] = ()
 

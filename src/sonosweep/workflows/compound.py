@@ -7,18 +7,21 @@ from typing import Unpack
 import numpy as np
 
 from sonosweep.core.arguments import checked
+from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding, of_sweep
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.volume.compounder import Blending, Compounder
 from sonosweep.volume.compounding.gaps import gap_findings
+from sonosweep.volume.flow import compound_flow
 from sonosweep.volume.grid import (
     VOXEL_BYTES,
     VoxelGrid,
     default_voxel_mm,
     hull_mm,
     pixel_mm,
+    round_up,
     snug_axes,
 )
 from sonosweep.volume.quality import assess
@@ -84,24 +87,43 @@ def compound_scans(scans: Sequence[TrackedSweep], options: VolumeOptions) -> Vol
             "These poses state no uncertainty, so there is no volume of position errors.",
             hint="Track with the default method, or keep poses.json beside poses.csv.",
         )
-    axes = np.eye(3) if options.world_axes else snug_axes(scans[0].usable_poses)
-    corners = [transform_points(scan.usable_poses, hull_mm(scan.region)) @ axes for scan in scans]
-    bounds = np.concatenate([np.stack([part.min(1), part.max(1)], 1) for part in corners]) @ axes.T
+    axes, bounds = _box(scans, options.world_axes)
     if voxel_mm is None:
         voxel_mm = default_voxel_mm(bounds, axes, min(pixel_mm(scan.region) for scan in scans))
     voxel_bytes = VOXEL_BYTES + 12 * blending.position_sd  # a third sum, and two floats from it
-    compounder = Compounder(VoxelGrid.around(bounds, axes, voxel_mm, None, voxel_bytes), blending)
+    any_flow = any(scan.sweep.flow for scan in scans)
+    grid = VoxelGrid.around(bounds, axes, voxel_mm, None, voxel_bytes + any_flow)
+    flow = compound_flow(scans, grid, blending)  # first, so that its sums are gone before the next
+    compounder = Compounder(grid, blending)
     findings: list[Finding] = []
     for index, scan in enumerate(scans):
         compounder.add_sweep(scan)
         gaps = gap_findings(scan.trajectory, scan.region, blending.max_gap_mm)
         findings += of_sweep(gaps, index, len(scans))
+    header = header_of(scans)
     return replace(
         compounder.volume(),
+        flow=flow and replace(flow, metadata=header),
         mirror_settled=all(scan.trajectory.mirror_settled for scan in scans),
         findings=tuple(findings),
-        metadata=header_of(scans),
+        metadata=header,
     )
+
+
+def overview(scans: Sequence[TrackedSweep], voxels: int) -> Volume:
+    """A volume of about so many voxels at most, however large the scanned space is."""
+    axes, bounds = _box(scans, world_axes=False)
+    coarse_mm = (np.ptp(bounds @ axes, axis=(0, 1)).prod() / voxels) ** (1 / 3)
+    voxel_mm = round_up(max(1.02 * coarse_mm, min(pixel_mm(scan.region) for scan in scans)))
+    return compound_scans(scans, VolumeOptions(voxel_mm=voxel_mm))
+
+
+def _box(scans: Sequence[TrackedSweep], world_axes: bool) -> tuple[Floats, Floats]:
+    """The volume's axes, and two opposite corners of each frame's box along them."""
+    axes = np.eye(3) if world_axes else snug_axes(scans[0].usable_poses)
+    corners = [transform_points(scan.usable_poses, hull_mm(scan.region)) @ axes for scan in scans]
+    bounds = np.concatenate([np.stack([part.min(1), part.max(1)], 1) for part in corners])
+    return axes, bounds @ axes.T
 
 
 def header_of(scans: Sequence[TrackedSweep]) -> dict[str, str]:

@@ -88,6 +88,7 @@ def describe(
         "duration_s": duration_s,
         "frames_per_s": (len(sweep) - 1) / duration_s if duration_s else None,
         "poses": int(sweep.tracked.usable.sum()) if sweep.tracked else 0,
+        "flow_frames": sweep.flow.frames_with_flow if sweep.flow else 0,
         "panes": [asdict(pane) for pane in sweep.source.panes],
         "region": region and _region_facts(region, sweep),
         "lacks": [{"what": what, "remedy": Wording(remedy)} for what, remedy in lacks.items()],

@@ -35,7 +35,7 @@ from sonosweep.workflows.options import (
     VolumeOptions,
 )
 
-_IMAGE_STEMS = ("volume", "coverage", "position_sd")
+_IMAGE_STEMS = ("volume", "coverage", "position_sd", "flow")
 # What a reconstruction with other options may have left in the folder.
 STALE = (
     *(f"{stem}.{suffix}" for stem in _IMAGE_STEMS for suffix in get_args(Format)),
@@ -176,7 +176,7 @@ def write_reconstruction(
 
 
 def output_names(settings: VolumeOptions, pose_stems: Sequence[str] = ("poses",)) -> list[str]:
-    """The files that a reconstruction writes."""
+    """The files that a reconstruction writes, but for that of a flow, which it cannot foresee."""
     wanted = True, settings.coverage, settings.blending.position_sd
     return [
         *(f"{stem}.{settings.format}" for stem in compress(_IMAGE_STEMS, wanted)),
@@ -205,6 +205,7 @@ def _write(
         "volume": volume,
         "coverage": volume.coverage if settings.coverage else None,
         "position_sd": volume.position_sd,
+        "flow": volume.flow,
     }
 
     def write_images() -> None:

@@ -53,6 +53,8 @@ def _lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         ("Times", timing),
         ("Poses", f"for {facts['poses']} frames" if facts["poses"] else "none"),
     ]
+    if count := facts["flow_frames"]:
+        lines.append(("Flow", f"colour flow on {count} frames; reconstruct writes it as flow.nrrd"))
     for number, pane in enumerate(facts["panes"] if len(facts["panes"]) > 1 else (), start=1):
         size = "{:.4g} x {:.4g} mm a pixel".format(*pane["spacing_mm"])
         lines.append((f"Pane {number}", f"{_box(pane['box_px'])}, {size}"))

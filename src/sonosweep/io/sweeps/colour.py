@@ -18,17 +18,34 @@ def grey_without_overlays(rgb: Bytes) -> Bytes:
     >>> grey_without_overlays(np.array([[[90, 90, 90], [200, 30, 30]]], np.uint8))
     array([[90,  0]], dtype=uint8)
     """
+    return split_overlays(rgb)[0]
+
+
+def split_overlays(rgb: Bytes) -> tuple[Bytes, Bytes | None]:
+    """As `grey_without_overlays`, and a mask of the other colours, if any can be told apart."""
     planes = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb), np.uint8)
     luma = cv2.extractChannel(planes, 0)
     low, high = 128 - _OVERLAY_CHROMA, 128 + _OVERLAY_CHROMA
     keep = cv2.inRange(planes, np.array([0, low, low]), np.array([255, high, high]))
-    if cv2.countNonZero(keep) < keep.size and (tint := _tint(planes)) is not None:
+    if cv2.countNonZero(keep) == keep.size:
+        return np.asarray(luma, np.uint8), None
+    if (tint := _tint(planes)) is not None:
         red, blue = (
             cv2.absdiff(cv2.extractChannel(planes, channel), cv2.LUT(luma, curve))
             for channel, curve in enumerate(tint, start=1)
         )
-        return np.asarray(luma * (np.maximum(red, blue) <= _OVERLAY_CHROMA), np.uint8)
-    return np.asarray(cv2.bitwise_and(luma, keep, dst=luma), np.uint8)
+        keep = (np.maximum(red, blue) <= _OVERLAY_CHROMA) * np.uint8(255)
+    grey = np.asarray(cv2.bitwise_and(luma, keep, dst=luma), np.uint8)
+    if tint is None and _is_dim_tint(planes, grey):
+        return grey, None
+    return grey, np.asarray(cv2.bitwise_not(keep), np.uint8)
+
+
+def _is_dim_tint(planes: Bytes, grey: Bytes) -> bool:
+    """Whether what passed for grey is tinted, in a frame too dark to show its tint's curve."""
+    some = planes[::8, ::8][grey[::8, ::8] >= _BAND].astype(np.intp)
+    tinted = abs(some[:, 1:] - 128).max(axis=1) > _NEUTRAL_CHROMA + some[:, 0] / 8
+    return bool(2 * tinted.sum() > len(some))
 
 
 def _tint(planes: Bytes) -> Bytes | None:

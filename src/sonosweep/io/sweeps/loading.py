@@ -17,6 +17,7 @@ from sonosweep.core.arguments import PathName, take
 from sonosweep.core.arrays import Bytes, Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding, FindingCode
+from sonosweep.core.flow import pack
 from sonosweep.core.progress import counted
 from sonosweep.core.sweep import Source, Sweep, grey_levels
 from sonosweep.core.threads import streamed
@@ -126,8 +127,9 @@ def load(
             to_bytes = partial(grey_levels, low=float(ends.min()), high=float(ends.max()))
     frames, done = _allocate((len(numbers), *shape[:2])), 0
     each = streamed if first.ndim > 2 or first.dtype != np.uint8 or is_rf else map
-    greys = each(lambda picture: _grey(to_bytes(picture)), pictures(numbers))
-    for done, grey in enumerate(counted(greys, "Reading", len(numbers)), start=1):
+    parts = each(lambda picture: _grey_and_flow(to_bytes(picture)), pictures(numbers))
+    flows = []
+    for done, (grey, flow) in enumerate(counted(parts, "Reading", len(numbers)), start=1):
         if grey.shape != shape[:2]:
             raise InputError(
                 f"Frame {numbers[done - 1]} has {grey.shape[1]} x {grey.shape[0]} pixels, "
@@ -135,9 +137,14 @@ def load(
                 hint="Choose frames of one size with --frames START:STOP.",
             )
         frames[done - 1] = grey
+        flows.append(flow)
     if not done:
         raise ValueError("no frame could be decoded")
     sweep = Sweep(frames[:done], source=replace(source, numbers=numbers[:done]))
+    if any(flows):
+        from sonosweep.io.sweeps.flow import changing_flow
+
+        sweep = replace(sweep, flow=changing_flow(flows, sweep.shape))
     return sweep if times_s is None else with_times(sweep, times_s[numbers[:done]])
 
 
@@ -172,14 +179,17 @@ def noted(sweep: Sweep, findings: Iterable[Finding]) -> Sweep:
     return replace(sweep, findings=(*sweep.findings, *findings))
 
 
-def _grey(picture: Bytes) -> Bytes:
+def _grey_and_flow(picture: Bytes) -> tuple[Bytes, bytes]:
     if picture.ndim == 2:
-        return picture
+        return picture, b""
     if picture.shape[2] < 3:  # grey, perhaps with opacity
-        return picture[..., 0]
-    from sonosweep.io.sweeps.colour import grey_without_overlays
+        return picture[..., 0], b""
+    from sonosweep.io.sweeps.colour import split_overlays
+    from sonosweep.io.sweeps.flow import flow_in
 
-    return grey_without_overlays(picture if picture.shape[2] == 3 else picture[..., :3])
+    rgb = picture if picture.shape[2] == 3 else picture[..., :3]
+    grey, overlay = split_overlays(rgb)
+    return grey, pack(None if overlay is None else flow_in(rgb, overlay))
 
 
 def _allocate(shape: tuple[int, ...]) -> Bytes:

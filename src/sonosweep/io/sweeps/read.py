@@ -18,6 +18,7 @@ from sonosweep.io.poses.matrices import same_scale
 from sonosweep.io.sweeps.detect import read_frames
 from sonosweep.io.sweeps.loading import PIXEL_SIZES_MM, ReadOptions, noted, with_spacing
 from sonosweep.screen.depth_scale import spacing_from_depth
+from sonosweep.screen.region import find_region
 
 
 class PaneNeeded(InputError):
@@ -112,7 +113,7 @@ def read_with(path: Path, options: ReadOptions) -> Sweep:
     window = overlap(sweep.window_px or screen, box) if box else sweep.window_px
     if box and not window:
         raise InputError(f"--crop {box} lies outside the scan, which is in {sweep.window_px}.")
-    narrowed = replace(sweep, window_px=window, mask=region)
+    narrowed = _with_scanned_flow(replace(sweep, window_px=window, mask=region))
     if options.depth_mm is not None:
         height_mm, finding = spacing_from_depth(
             sweep, narrowed, options.depth_mm, options.depth_rows
@@ -120,6 +121,17 @@ def read_with(path: Path, options: ReadOptions) -> Sweep:
         return noted(_with_user_spacing(narrowed, height_mm), [finding])
     spacing_mm = options.spacing_mm
     return narrowed if spacing_mm is None else _with_user_spacing(narrowed, spacing_mm)
+
+
+def _with_scanned_flow(sweep: Sweep) -> Sweep:
+    """Colour outside the scanned region is no flow."""
+    if sweep.flow is None:
+        return sweep
+    try:
+        scanned = find_region(sweep).mask
+    except InputError:  # there are no echoes, which whoever needs them will say
+        return replace(sweep, flow=None)
+    return replace(sweep, flow=sweep.flow.within(scanned))
 
 
 def _checked_crop(crop: Sequence[int], screen: Box) -> Box:

@@ -21,7 +21,9 @@ class FrameDownsampler:
     the edge meets neither black nor the text on the screen.
     """
 
-    def __init__(self, region: Region, voxel_mm: float, brightest: bool = False) -> None:
+    def __init__(
+        self, region: Region, voxel_mm: float, brightest: bool, finds_shadows: bool
+    ) -> None:
         left, top, right, bottom = region.box_px
         size = np.array([right - left, bottom - top])
         sides_mm = np.linalg.norm(region.mm_from_px, axis=0)
@@ -29,7 +31,7 @@ class FrameDownsampler:
         self._cells = -(-size // self._block)
         self._window = np.s_[top:bottom, left:right]
         self._spare = (self._cells * self._block - size).tolist()
-        self._brightest = brightest
+        self._brightest, self._finds_shadows = brightest, finds_shadows
         self._mask = self._cut(region.mask.astype(np.uint8) * np.uint8(255))
         self._area_px = cv2.countNonZero(self._mask)
 
@@ -67,8 +69,8 @@ class FrameDownsampler:
         flat = grey.reshape(-1)
         flat[self._partial] = np.minimum(flat[self._partial] * self._gain + 0.5, 255)
         flat[self._rim] = flat[self._rim_source]
-        for shadow in (self._black_from_edge(grey), self._dim_from_edge(grey)):
-            if shadow is not None:
+        for find in (self._black_from_edge, self._dim_from_edge):
+            if self._finds_shadows and (shadow := find(grey)) is not None:
                 states[shadow & (states != OUTSIDE)] = SHADOW
         if cv2.countNonZero(shown) < self._area_px:
             states[self._cells_near(self._mask * (1 - shown))] = OUTSIDE
