@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from drawn import ellipsoid, even, posed, sampled, scanned
 
-from sonosweep import Finding, reconstruct
+from sonosweep import Finding, measure, reconstruct
 
 POSES = posed(np.linspace(0, 24, 41))
 BALL = sampled(ellipsoid(7.0), POSES)
@@ -105,7 +105,9 @@ def browse(tmp_path_factory):
     folder = tmp_path_factory.mktemp("browser")
     reported(scanned(BALL, POSES), folder, voxel_mm=0.15)  # large enough to be coarsened
 
-    def load(*flags):
+    measure(*scanned(BALL, POSES), BALL, output=folder)
+
+    def load(*flags, page="report.html"):
         command = [
             browser,
             *(["--no-sandbox"] if os.geteuid() == 0 else []),
@@ -114,7 +116,7 @@ def browse(tmp_path_factory):
             *("--host-resolver-rules=MAP * ~NOTFOUND", "--virtual-time-budget=30000"),
             *("--window-size=1000,1000", f"--screenshot={folder / 'shot.png'}", "--dump-dom"),
             *flags,
-            (folder / "report.html").as_uri(),
+            (folder / page).as_uri(),
         ]
         done = subprocess.run(command, capture_output=True, text=True, timeout=180, check=True)
         return done.stdout, cv2.imread(str(folder / "shot.png"))
@@ -140,6 +142,19 @@ def test_the_viewer_draws_the_volume_offline(browse):
     discs = white_discs(screenshot)
     assert len(discs) >= 3
     assert discs[:3, 0] == pytest.approx(discs[:3, 1], rel=0.05)
+
+
+def test_the_viewer_draws_a_structure_in_three_planes_and_in_3d(browse):
+    flags = "--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--window-size=1000,1400"
+    markup, screenshot = browse(*flags, page="measurements.html")
+
+    assert '<body data-viewer="ready">' in markup
+    green = screenshot[..., 1].astype(int) - screenshot[..., 2] > 30
+    closed = cv2.morphologyEx(green.view(np.uint8), cv2.MORPH_CLOSE, np.ones((7, 7), np.uint8))
+    boxes = cv2.connectedComponentsWithStats(closed)[2][1:, 2:4]
+    discs = boxes[boxes.min(axis=1) > 60]
+    assert len(discs) == 4
+    assert discs[:, 0] == pytest.approx(discs[:, 1], rel=0.1)
 
 
 def test_without_webgl_the_still_slices_show(browse):

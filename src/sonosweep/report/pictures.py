@@ -15,14 +15,18 @@ UNSCANNED_BGR = (84, 56, 32)
 _WHITE = (255, 255, 255)
 
 
-def slice_png(grey: Bytes, pixel_mm: float, note: str = "", zoom: int | None = None) -> bytes:
+def slice_png(grey: Bytes, pixel_mm: float, note: str = "") -> bytes:
     """A picture with square pixels as a PNG file, above a strip with a scale bar and a note.
 
-    Unscanned pixels are blue, since black would pass for fluid. By default a small picture is
-    enlarged by a whole factor.
+    Unscanned pixels are blue, since black would pass for fluid. A small picture is enlarged
+    by a whole factor.
     """
-    zoom = zoom or max(1, 600 // max(grey.shape))
-    shown = cv2.resize(_painted(grey, grey > 0), None, fx=zoom, fy=zoom)
+    return scaled_png(painted(grey, grey > 0), pixel_mm, note, max(1, 600 // max(grey.shape)))
+
+
+def scaled_png(bgr: Bytes, pixel_mm: float, note: str, zoom: int) -> bytes:
+    """A colour picture, enlarged, above a strip with a scale bar and a note."""
+    shown = cv2.resize(np.ascontiguousarray(bgr), None, fx=zoom, fy=zoom)
     rows, cols = shown.shape[:2]
     canvas = np.zeros((rows + _STRIP_PX, max(cols, _MIN_WIDTH_PX), 3), np.uint8)
     canvas[:rows] = UNSCANNED_BGR
@@ -39,14 +43,15 @@ def region_png(scan: TrackedSweep) -> bytes:
     """The middle frame, with its text and everything outside the scanned region painted over."""
     usable = np.flatnonzero(scan.trajectory.usable)
     frames, middle = scan.sweep.frames, int(usable[len(usable) // 2])
-    colour = _painted(frames[middle], Shareable(frames, scan.region).mask(middle))
+    colour = painted(frames[middle], Shareable(frames, scan.region).mask(middle))
     size_mm = np.diag(scan.region.mm_from_px) * scan.sweep.shape[::-1]
     size = np.ceil(size_mm * 480 / size_mm.max()).astype(int).tolist()
     small = cv2.resize(colour, size, interpolation=cv2.INTER_AREA)
     return cv2.imencode(".png", small)[1].tobytes()
 
 
-def _painted(grey: Bytes, scanned: Bools) -> Bytes:
+def painted(grey: Bytes, scanned: Bools) -> Bytes:
+    """A grey picture as BGR, blue where it was not scanned."""
     return np.where(scanned[..., None], grey[..., None], np.array(UNSCANNED_BGR, np.uint8))
 
 

@@ -15,12 +15,13 @@ from sonosweep.volume.quality import assess
 from sonosweep.volume.volume import Volume
 
 FORMAT_VERSION = 1
+MEASUREMENTS_TITLE = "sonosweep measurements"
 HEADLINES = {
     "good": "No problem was found in this sweep.",
     "caution": "Read the notes before you measure in this volume.",
     "poor": "Do not measure in this volume; scan again if you can.",
 }
-_NO_FAULTS = (FindingCode.ASSUMED_PROBE, FindingCode.REPLAYED, FindingCode.REVISIT)
+NO_FAULTS = (FindingCode.ASSUMED_PROBE, FindingCode.REPLAYED, FindingCode.REVISIT)
 NOT_PLACED_NOTE = " It is NOT in the reference's space."
 MIRROR_NOTE = (
     "The volume may be mirrored: speckle cannot tell forwards from backwards. Sizes are not "
@@ -33,7 +34,7 @@ def summarise(scans: Sequence[TrackedSweep], volume: Volume, blending: Blending)
     sweeps = [_sweep_facts(scan) for scan in scans]
     judged = [assess(scan) for scan in scans]
     findings = [*(finding for each in judged for finding in each.findings), *volume.findings]
-    doubted = any(finding.code not in _NO_FAULTS for finding in findings)
+    doubted = any(finding.code not in NO_FAULTS for finding in findings)
     verdict = "poor" if any(each.is_poor for each in judged) else "caution" if doubted else "good"
     unplaced = any(scan.trajectory.reference == Placement.NOT_PLACED for scan in scans)
     return {

@@ -7,15 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
+from sonosweep.core.image import Image
 from sonosweep.core.threads import thread_map
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.io.atomic import whole_outputs
 from sonosweep.io.images.read import write_image
 from sonosweep.io.images.stl import write_stl
+from sonosweep.report.summary import summarise
+from sonosweep.volume.compounder import Blending
 from sonosweep.volume.uncertainty import mirror_header
 from sonosweep.volume.volumetry.measure import LabelVolume
 from sonosweep.volume.volumetry.result import MeasureResult
 from sonosweep.volume.volumetry.vessel import Vessel
+from sonosweep.workflows.compound import overview
+from sonosweep.workflows.report_files import measurements_report
 
 _OUTPUTS = ("measurements.json", "label-map.nrrd")
 _OF_EACH_LABEL = ("label-[0-9]*.stl", "vessel-[0-9]*.csv", "vessel-[0-9]*.png")
@@ -23,9 +28,10 @@ _OF_EACH_LABEL = ("label-[0-9]*.stl", "vessel-[0-9]*.csv", "vessel-[0-9]*.png")
 
 @dataclass(frozen=True)
 class MeasurementFiles:
-    """Where the files are written, before they move into the output folder."""
+    """Where the files wait to move into the output folder, and the report's name."""
 
     scratch: Path
+    report: str
 
 
 @contextmanager
@@ -33,15 +39,15 @@ def measurement_outputs(
     folder: Path, overwrite: bool, names: Collection[str] = (), stale: Collection[str] = ()
 ) -> Iterator[MeasurementFiles]:
     """As `whole_outputs`, for what `write_measurements` writes and any files of the caller's."""
-    with whole_outputs(
-        folder, (*_OUTPUTS, *names), overwrite, (*_OF_EACH_LABEL, *stale)
-    ) as scratch:
-        yield MeasurementFiles(scratch)
+    report = measurements_report(folder).name
+    every = (*_OUTPUTS, report, *names)
+    with whole_outputs(folder, every, overwrite, (*_OF_EACH_LABEL, *stale)) as scratch:
+        yield MeasurementFiles(scratch, report)
 
 
 def where_to_look(folder: Path) -> Path:
     """The file that shows a person the measurements in a folder."""
-    return folder / "measurements.json"
+    return measurements_report(folder)
 
 
 def write_measurements(
@@ -50,11 +56,13 @@ def write_measurements(
     files: MeasurementFiles,
     voxel_mm: float | None = None,
 ) -> None:
-    """Write the numbers, the label map, and each label's surface and profile as a vessel."""
+    """Write the numbers, the report, the label map, and each label's surface and profile."""
     folder, header = files.scratch, mirror_header(found.mirror_settled)
     (folder / "measurements.json").write_text(found.to_json() + "\n")
-    if found.labels:
-        write_image(found.label_map(voxel_mm), folder / "label-map.nrrd", header)
+    label_map = found.label_map(voxel_mm) if found.labels else None
+    if label_map is not None:
+        write_image(label_map, folder / "label-map.nrrd", header)
+    (folder / files.report).write_text(_report(found, label_map, scans), encoding="utf-8")
     for each, surface in zip(
         found.labels, thread_map(LabelVolume.surface, found.labels), strict=True
     ):
@@ -62,6 +70,16 @@ def write_measurements(
         if each.vessel:
             _write_profile(each.vessel, folder / f"vessel-{each.label}.csv")
             each.vessel.plot().savefig(folder / f"vessel-{each.label}.png")
+
+
+def _report(found: MeasureResult, label_map: Image | None, scans: Sequence[TrackedSweep]) -> str:
+    from sonosweep.report.measurements import shown_measurements  # loads matplotlib
+    from sonosweep.report.page import VIEWER_VOXELS, report_html
+
+    volume = overview(scans, VIEWER_VOXELS)
+    summary = summarise(scans, volume, Blending())
+    measured = shown_measurements(found, label_map, scans, volume, summary)
+    return report_html(scans, volume, summary, measured)
 
 
 def _write_profile(vessel: Vessel, path: Path) -> None:

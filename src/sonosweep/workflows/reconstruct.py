@@ -34,6 +34,7 @@ from sonosweep.workflows.options import (
     VolumeKeywords,
     VolumeOptions,
 )
+from sonosweep.workflows.report_files import REPORT, can_make_way, make_way
 
 _IMAGE_STEMS = ("volume", "coverage", "position_sd", "flow")
 # What a reconstruction with other options may have left in the folder.
@@ -158,11 +159,15 @@ def reconstruct(
     folder, stems = Path(output), _pose_stems(len(pairs))
     read = [stem for stem in stems if is_input(folder / f"{stem}.csv")]
     names = output_names(settings, [stem for stem in stems if stem not in read])
+    if can_make_way(folder):
+        names.remove(REPORT)
     with whole_outputs(folder, names, overwrite, STALE) as scratch:
         scans = as_scans(pairs, evidence)
         for stem in read:
             _require_unchanged(scans[stems.index(stem)].trajectory, folder / f"{stem}.csv")
-        return _write(scans, scratch, settings, read)
+        done = _write(scans, scratch, settings, read)
+        make_way(folder)
+        return done
 
 
 def write_reconstruction(

@@ -1,10 +1,17 @@
 // Shows the embedded volume with NiiVue. Without WebGL 2 the page keeps its still slices.
 const element = (id) => document.getElementById(id);
 
-async function embeddedVoxels() {
-  const packed = await fetch("data:application/gzip;base64," + element("voxels").textContent);
+async function embeddedVoxels(number) {
+  const text = document.querySelectorAll(".voxels")[number].textContent;
+  const packed = await fetch("data:application/gzip;base64," + text);
   const unpacked = packed.body.pipeThrough(new DecompressionStream("gzip"));
   return new Uint8Array(await new Response(unpacked).arrayBuffer());
+}
+
+// A layer's voxels as red, green, blue and opacity.
+function coloured(voxels, palette) {
+  const words = new Uint32Array(Uint8Array.from(palette.flat()).buffer);
+  return new Uint8Array(Uint32Array.from(voxels, (value) => words[value]).buffer);
 }
 
 async function showVolume() {
@@ -26,10 +33,18 @@ async function showVolume() {
 
   // A quarter turn about x, so that depth runs down the screen as it does on the scanner.
   const turned = [side, 0, 0, 0, 0, 0, side, 0, 0, -side, 0, 0, 0, 0, 0, 1];
-  const unsignedBytes = 2;
-  const file = niivue.NVImage.createNiftiArray(
-    facts.size, [side, side, side], turned, unsignedBytes, await embeddedVoxels());
-  await viewer.loadFromArrayBuffer(file.buffer, "volume.nii");
+  const [unsignedBytes, rgbaBytes] = [2, 2304];
+  const load = (type, voxels) => viewer.loadFromArrayBuffer(
+    niivue.NVImage.createNiftiArray(facts.size, [side, side, side], turned, type, voxels).buffer,
+    "volume.nii");
+  await load(unsignedBytes, await embeddedVoxels(0));
+  const switches = document.querySelectorAll(".layer");
+  for (const [place, layer] of [...facts.layers.entries()].reverse()) { // the first lies on top
+    await load(rgbaBytes, coloured(await embeddedVoxels(place + 1), layer.palette));
+    const number = viewer.volumes.length - 1;
+    switches[place].onchange = ({ target }) => viewer.setOpacity(number, Number(target.checked));
+    switches[place].onchange({ target: switches[place] });
+  }
   [viewer.volumes[0].cal_min, viewer.volumes[0].cal_max] = facts.window;
   viewer.updateGLVolume();
   viewer.setRenderAzimuthElevation(35, 25);
@@ -43,7 +58,20 @@ async function showVolume() {
   element("view").onchange = ({ target }) => viewer.setSliceType(niivue.SLICE_TYPE[target.value]);
   element("cut").onchange = () => viewer.setClipPlane([element("cut").checked ? 0 : 2, 0, 0]);
   element("cut").onchange();
-  viewer.createOnLocationChange();
+
+  const goTo = ([x, y, z]) => {
+    viewer.scene.crosshairPos = viewer.mm2frac([x * side, z * side, -y * side]);
+    viewer.drawScene();
+    viewer.createOnLocationChange();
+  };
+  document.querySelectorAll(".find").forEach((button, row) => {
+    button.hidden = !facts.middles[row];
+    button.onclick = () => {
+      goTo(facts.middles[row]);
+      element("viewer").scrollIntoView({ block: "nearest" });
+    };
+  });
+  goTo(facts.middles[0] ?? facts.size.map((count) => (count - 1) / 2));
   element("stills").open = false;
 }
 
