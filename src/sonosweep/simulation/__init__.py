@@ -2,6 +2,7 @@
 
 from sonosweep.simulation.anatomy import Limb
 from sonosweep.simulation.breathing import MOUSE_BREATHING, Breathing
+from sonosweep.simulation.pairs import second_view
 from sonosweep.simulation.paths import fast_path, hand_steps, handheld_path, stepped_path
 from sonosweep.simulation.phantom import Ellipsoid, Phantom, tissue, vessel
 from sonosweep.simulation.recorders import blended, doppler_box, interlaced, looped, zoomed
@@ -25,6 +26,7 @@ __all__ = [
     "handheld_path",
     "interlaced",
     "looped",
+    "second_view",
     "simulate",
     "stepped_path",
     "tissue",

@@ -124,6 +124,8 @@ class Phantom:
         Picks the scatterers, the texture and the limb's details.
     limb
         Anatomy that scales every echo, those of the shapes too.
+    speckle_seed
+        Another value picks other scatterers in the same anatomy.
 
     Examples
     --------
@@ -137,6 +139,7 @@ class Phantom:
     bright_share: float = 0.0
     seed: int = 0
     limb: Limb | None = None
+    speckle_seed: int = 0
 
     def texture_at(self, points_mm: Floats) -> Singles:
         """The change of echo strength in dB at points of the world: (..., 3) -> (...)."""

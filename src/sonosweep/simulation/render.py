@@ -146,7 +146,7 @@ def _echoes(
         (int(axes[0]), int(axes[1]), int(axes[2])),
         _shape_table(phantom, world_from_frame, time_s),
         float(phantom.bright_share),
-        int(phantom.seed),
+        int(phantom.seed) ^ int(phantom.speckle_seed),
         frame_seed,
     )
     return points

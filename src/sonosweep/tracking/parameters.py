@@ -85,6 +85,15 @@ class Parameters:
     motor_chance: float = 0.05
     "That a motor moved the probe. Assumed."
 
+    # Two views of one anatomy. All are assumed
+
+    view_strain_sd: float = 0.04
+    "By which one view's pressure squeezes the tissue along the beam, against the other's."
+    view_stretch_sd: float = 0.01
+    "Of the tissue across the beam in each view, under which no crossing can see."
+    speckle_lasts: float = 3.4
+    "The distance at half correlation in speckle radii, where a search starts. Real: 1.7 to 7."
+
     # Orientation sensors. All are assumed
 
     sensor_settling_rad: float = math.radians(0.3)

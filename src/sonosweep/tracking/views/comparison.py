@@ -1,0 +1,192 @@
+"""How the slabs of one view agree with what another shows there, tile by tile."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sonosweep.core.arrays import Bools, Floats, Ints, Singles
+from sonosweep.core.kernels import kernel
+from sonosweep.tracking.views.stack import Stack
+
+# A tile's sums over its samples, of a (the fixed view), b (the moving one) and a's gradient g.
+_COUNT, _AA, _BB, _AB, _X, _Y, _KEY, _BG, _AG, _GG, _SUMS = 0, 1, 2, 3, 4, 5, 6, 7, 10, 13, 22
+_MIN_SAMPLES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """`sums` is (moving keys, rows of tiles, columns of tiles, sums). Vectors have the axes of the
+    fixed view's nearest frame. Samples lie `stride` pixels apart."""
+
+    sums: Floats
+    fixed: Stack
+    moving: Stack
+    stride: int
+
+    @classmethod
+    def of(
+        cls,
+        fixed: Stack,
+        fixed_poses: Floats,
+        moving: Stack,
+        moving_poses: Floats,
+        tiles: tuple[int, int] = (1, 1),
+    ) -> "Comparison":
+        """The poses are those of each stack's keys, in one world. They may hold a strain."""
+        stride = 2 if len(moving.keys) > 1 else 1
+        sums = np.zeros((len(moving.keys), *tiles, _SUMS))
+        between = np.linalg.inv(fixed_poses) @ moving_poses[:, None]
+        _sum_tiles(fixed.values, fixed.grid, moving.values, moving.grid, between, stride, sums)
+        return cls(sums, fixed, moving, stride)
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return np.asarray(self.sums.sum(axis=(0, 1, 2)))
+
+    @property
+    def correlation(self) -> float:
+        return float(correlations(self._totals))
+
+    @property
+    def samples(self) -> float:
+        return float(self._totals[_COUNT])
+
+    @property
+    def independence(self) -> float:
+        """The share of the samples that are independent."""
+        return float(self.stride**2 / self.moving.cell_px.prod())
+
+    @property
+    def independent_samples(self) -> float:
+        return self.samples * self.independence
+
+    @property
+    def score(self) -> float:
+        """Fisher's z of the correlation: about N(0, 1) for unrelated views at a place given before."""
+        return float(np.arctanh(min(self.correlation, 0.99)) * np.sqrt(self.independent_samples))
+
+    @cached_property
+    def shared(self) -> Bools:
+        """The tiles that lie in the fixed view."""
+        return np.asarray(self.sums[..., _COUNT] >= _MIN_SAMPLES)
+
+    @cached_property
+    def _tiles(self) -> Floats:
+        return self.sums[self.shared]
+
+    @cached_property
+    def keys(self) -> Ints:
+        """Each shared tile's nearest key in the fixed stack, and its own in the moving one."""
+        nearest = np.rint(self._tiles[:, _KEY] / self._tiles[:, _COUNT]).astype(np.int64)
+        return np.column_stack([nearest, np.nonzero(self.shared)[0]])
+
+    @cached_property
+    def points_mm(self) -> Floats:
+        """Each shared tile's centroid in its own frame, as (x, y, 0, 1)."""
+        flat = self._tiles[:, [_X, _Y]] / self._tiles[:, [_COUNT]]
+        return np.column_stack([flat, np.zeros(len(flat)), np.ones(len(flat))])
+
+    @property
+    def information(self) -> Floats:
+        """The sum of g g' in each shared tile: (tiles, 3, 3)."""
+        return self._tiles[:, _GG:].reshape(-1, 3, 3)
+
+    def gradients(self, gains: Floats | float) -> Floats:
+        """The sum of (b - gain a) g in each shared tile, which points to where it fits better."""
+        return np.asarray(
+            self._tiles[:, _BG:_AG] - np.reshape(gains, (-1, 1)) * self._tiles[:, _AG:_GG]
+        )
+
+    def landed_mm(self, fixed_poses: Floats, moving_poses: Floats) -> Floats:
+        """Each shared tile's centroid in its nearest fixed frame: (..., tiles, 3)."""
+        in_world = moving_poses[..., self.keys[:, 1], :, :] @ self.points_mm[..., None]
+        return np.asarray((np.linalg.inv(fixed_poses)[..., self.keys[:, 0], :3, :] @ in_world)[..., 0])
+
+
+def correlations(sums: Floats) -> Floats:
+    """Of a and b, from the sums of any tiles."""
+    return np.asarray(sums[..., _AB] / np.sqrt(sums[..., _AA] * sums[..., _BB] + 1e-12))
+
+
+def products(sums: Floats) -> Floats:
+    """The sum of a b, from the sums of any tiles."""
+    return sums[..., _AB]
+
+
+@kernel
+def _read(slab: Singles, grid: Floats, x: float, y: float) -> tuple[float, float, float]:
+    """The value at a point and its slopes along x and y."""
+    u, v = (x - grid[0]) / grid[2], (y - grid[1]) / grid[3]
+    if not (0 <= u < slab.shape[1] - 1 and 0 <= v < slab.shape[0] - 1):
+        return np.nan, 0.0, 0.0
+    col, row = int(u), int(v)
+    u, v = u - col, v - row
+    upper, lower = slab[row, col + 1] - slab[row, col], slab[row + 1, col + 1] - slab[row + 1, col]
+    top, bottom = slab[row, col] + u * upper, slab[row + 1, col] + u * lower
+    return top + v * (bottom - top), (upper + v * (lower - upper)) / grid[2], (bottom - top) / grid[3]
+
+
+@kernel
+def _sum_tiles(
+    fixed: Singles,
+    fixed_grid: Floats,
+    moving: Singles,
+    moving_grid: Floats,
+    between: Floats,
+    stride: int,
+    sums: Floats,
+) -> None:
+    """Find the two fixed slabs between which each moving sample lies, and blend them."""
+    count, rows, cols = moving.shape
+    last, near = len(fixed) - 2, 0
+    for key in range(count):
+        to = between[key]
+        for col in range(key % stride, cols, stride):
+            x = moving_grid[0] + col * moving_grid[2]
+            for row in range(col // stride % stride, rows, stride):
+                b, y = moving[key, row, col], moving_grid[1] + row * moving_grid[3]
+                if np.isnan(b):
+                    continue
+                while near > 0 and to[near, 2, 0] * x + to[near, 2, 1] * y + to[near, 2, 3] < 0:
+                    near -= 1
+                while True:
+                    far = near + 1
+                    after = to[far, 2, 0] * x + to[far, 2, 1] * y + to[far, 2, 3]
+                    if after < 0 or near == last:
+                        break
+                    near = far
+                before = to[near, 2, 0] * x + to[near, 2, 1] * y + to[near, 2, 3]
+                if before < 0 or after >= 0:
+                    continue
+                a0, x0, y0 = _read(
+                    fixed[near],
+                    fixed_grid,
+                    to[near, 0, 0] * x + to[near, 0, 1] * y + to[near, 0, 3],
+                    to[near, 1, 0] * x + to[near, 1, 1] * y + to[near, 1, 3],
+                )
+                a1, x1, y1 = _read(
+                    fixed[far],
+                    fixed_grid,
+                    to[far, 0, 0] * x + to[far, 0, 1] * y + to[far, 0, 3],
+                    to[far, 1, 0] * x + to[far, 1, 1] * y + to[far, 1, 3],
+                )
+                share = before / (before - after)
+                a = a0 + share * (a1 - a0)
+                if np.isnan(a):
+                    continue
+                across = (a1 - a0) / max(before - after, 0.5 * fixed_grid[2])
+                slopes = x0 + share * (x1 - x0), y0 + share * (y1 - y0), across
+                tile = sums[key, row * sums.shape[1] // rows, col * sums.shape[2] // cols]
+                tile[_COUNT] += 1
+                tile[_AA] += a * a
+                tile[_BB] += b * b
+                tile[_AB] += a * b
+                tile[_X] += x
+                tile[_Y] += y
+                tile[_KEY] += near + share
+                for i in range(3):
+                    tile[_BG + i] += b * slopes[i]
+                    tile[_AG + i] += a * slopes[i]
+                    for j in range(3):
+                        tile[_GG + 3 * i + j] += slopes[i] * slopes[j]
