@@ -86,15 +86,15 @@ class PoseFlags:
 class TrackingFlags:
     probe: Path | None = None
     "The probe file that `sonosweep calibrate` wrote."
-    length_mm: float | None = None
-    "Millimetres between the centres of the first and last frames."
-    length_sd_mm: float | None = None
+    length_mm: list[float] | None = None
+    "Millimetres between the centres of the first and last frames. Repeat it for each sweep."
+    length_sd_mm: list[float] | None = None
     "How well the length is known, in millimetres (default: 5% of it)."
-    fan_deg: float | None = None
+    fan_deg: list[float] | None = None
     "The net tilt in degrees, positive where the frames spread with depth; 0 for a slide."
-    fan_sd_deg: float | None = None
+    fan_sd_deg: list[float] | None = None
     "How well the fan is known, in degrees (default: 2, or a tenth of it if that is more)."
-    direction: Literal["forward", "backward"] | None = None
+    direction: list[Literal["forward", "backward"]] | None = None
     "Whether the probe went towards +z or -z. Without it the result may be mirrored."
     method: Literal["joint", "psd", "sr", "nn"] = "joint"
     "The tracking method; psd, sr and nn are those of Laporte and Arbel (2007)."
@@ -103,18 +103,28 @@ class TrackingFlags:
 
     def keywords(self) -> dict[str, Any]:
         """The options as keyword arguments of `sonosweep.track`."""
-        return dict(vars(self))
+        return {
+            name: value[0] if isinstance(value, list) and len(value) == 1 else value
+            for name, value in vars(self).items()
+        }
 
 
 @_group("Scale")
 @dataclass(frozen=True, kw_only=True)
 class EvidenceFlags(TrackingFlags):
-    orientation: Path | None = None
+    cross: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None
+    "Clips or stills of the same anatomy with the probe turned a quarter round, for the scale."
+    orientation: list[Path] | None = None
     "The log of an orientation sensor on the probe: quaternions, gyroscope rates or Clarius's own."
     sensor_axes: str | None = None
     "The sensor's axes along the frame's x, y and z, as in --sensor-axes=y,-z,-x."
     reference: Path | None = None
     "An MRI, CT or ultrasound volume to place the sweep in. It corrects scale, drift and mirror."
+
+    def read(self, reading: ReadFlags) -> dict[str, Any]:
+        """The keywords, with crossing views read as the sweep is, but whole."""
+        whole = replace(reading, frames=None)
+        return self.keywords() | {"cross": self.cross and [whole.read(each) for each in self.cross]}
 
 
 @_group("Blending the frames")

@@ -49,6 +49,7 @@ class FindingCode(Word):
     MIRROR = auto()
     NO_CONTACT = auto()
     NO_TRAVEL = auto()
+    NOT_CROSSED = auto()
     NOT_CONVERGED = auto()
     POSSIBLE_FAN = auto()
     POSSIBLE_REVERSAL = auto()

@@ -14,6 +14,23 @@ from sonosweep.core.trajectory import Trajectory
 _REACH_MM = 2000.0  # longer than any body
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MatchedFrame:
+    """A `frame` of another `view`, and where it lies in the space of a sweep's frame `near`.
+
+    `correlation` is that of the anatomy over all that the two views share.
+    """
+
+    view: int
+    sweep: Sweep
+    region: Region
+    frame: int
+    near: int
+    near_from_frame: Floats
+    crosses: bool
+    correlation: float
+
+
 @dataclass(frozen=True, eq=False)
 class TrackedSweep:
     """Everything that volumes, slices and measurements are made from."""
@@ -21,6 +38,7 @@ class TrackedSweep:
     sweep: Sweep
     trajectory: Trajectory
     region: Region
+    matched: tuple[MatchedFrame, ...] = ()
 
     def __post_init__(self) -> None:
         self.trajectory.require_frames(self.sweep.frames)

@@ -51,6 +51,9 @@ class Trajectory(ArrayBacked, Displayed):
         "placed" or "not_placed", if the poses were to be placed in a reference volume.
     fingerprint
         A few grey levels, by which the poses know their own clip.
+    world
+        A mark that the poses of sweeps share if they were solved together. Their errors then have
+        the same modes.
 
     Raises
     ------
@@ -75,6 +78,7 @@ class Trajectory(ArrayBacked, Displayed):
     method: str = "supplied"
     reference: Placement | None = None
     fingerprint: Fingerprint | None = None
+    world: str | None = None
 
     def __post_init__(self) -> None:
         poses = np.asarray(self.poses, dtype=float)

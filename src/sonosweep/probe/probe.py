@@ -98,6 +98,14 @@ class Probe(Displayed):
         """The greatest step between frames at which lengths keep their accuracy."""
         return self.model.curve.safe_step_mm()
 
+    def suits(self, sweep: Sweep) -> bool:
+        """Whether a sweep has the calibration's transducer, frame size and pixel size."""
+        try:
+            self.require_settings(sweep)
+        except InputError:
+            return False
+        return True
+
     def require_settings(self, sweep: Sweep) -> None:
         """Refuse a sweep from another transducer, or of another frame size or pixel size."""
         if differs := other_transducer(transducer_of(sweep), self.transducer):

@@ -62,7 +62,9 @@ def second_view(
     rng, scanner = np.random.default_rng(rng), scanner or first.scanner
     path, truth = Trajectory(poses=np.asarray(poses, float)).poses, first.truth.poses
     (first_x, first_y), (x, y) = first.scanner.face_mm, scanner.face_mm
-    there = pose_from_rotvec_translation([0, np.radians(turn_deg), 0, first_x + shift_mm, first_y, 0])
+    there = pose_from_rotvec_translation(
+        [0, np.radians(turn_deg), 0, first_x + shift_mm, first_y, 0]
+    )
     from_face = pose_from_rotvec_translation([0, 0, 0, -x, -y, 0])
     placed = truth[len(truth) // 2] @ there @ from_face @ invert(path[len(path) // 2]) @ path
     phantom = replace(first.phantom, speckle_seed=int(rng.integers(2**61)))

@@ -17,7 +17,7 @@ from sonosweep.speckle.repeats import find_originals
 from sonosweep.speckle.size import speckle_size_px
 from sonosweep.speckle.static import STATIC_SAMPLES
 
-_MIN_FRAMES = 3
+MIN_FRAMES = 3
 _MAX_SIZE_SHARE = 1 / 180  # of the region's side; larger speckle is the scanner's smoothing
 
 
@@ -36,15 +36,15 @@ class PreparedSweep:
     @classmethod
     def of(cls, sweep: Sweep) -> "PreparedSweep":
         """Look a sweep over, and refuse one that cannot be tracked."""
-        if len(sweep) < _MIN_FRAMES:
+        if len(sweep) < MIN_FRAMES:
             raise InputError(
-                f"Tracking needs at least {_MIN_FRAMES} frames; this sweep has {len(sweep)}.",
+                f"Tracking needs at least {MIN_FRAMES} frames; this sweep has {len(sweep)}.",
                 hint="Record a clip while the probe moves, not a still picture.",
             )
         sweep.mm_from_px  # noqa: B018 (asks for the pixel size before any long work)
         region = find_region(sweep)
         originals = find_originals(sweep.frames, region)
-        if len(numbers := np.unique(originals)) < _MIN_FRAMES:
+        if len(numbers := np.unique(originals)) < MIN_FRAMES:
             raise InputError(
                 f"The picture is frozen: {len(sweep)} frames show only {len(numbers)} pictures.",
                 hint="Record a clip while the scanner runs and the probe moves.",

@@ -50,6 +50,11 @@ class ApparentMotion:
         """The farthest distance that a pair measures."""
         return self.model.curve.range_mm()[1]
 
+    @property
+    def travels(self) -> bool:
+        """Whether the probe went farther than noise could make it seem."""
+        return bool(np.ptp(self.steps[:, 5].cumsum()) >= self.range_mm)
+
     def scaled(self, factor: float) -> "ApparentMotion":
         """The same in another unit of z. A negative factor mirrors it."""
         return replace(

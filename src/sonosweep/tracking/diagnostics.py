@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sonosweep.core.findings import Finding, FindingCode
+from sonosweep.core.geometry import transform_points
 from sonosweep.core.runs import runs
 from sonosweep.core.status import FrameStatus
 from sonosweep.probe.model import SpeckleModel
@@ -54,18 +55,30 @@ def posterior_findings(
     if not posterior.converged:
         message = "The estimate of the poses did not settle: its evidence is contradictory."
         yield Finding(FindingCode.NOT_CONVERGED, message, "Check what you stated of the motion.")
-    if (calibrated_mm := posterior.graph.calibrated_mm) is not None:
+    if known.length_mm and known.seen_fan_deg is not None:
+        ends_mm = transform_points(posterior.poses[[0, -1]], [posterior.graph.centre_mm])
+        found_mm = float(np.linalg.norm(ends_mm[1] - ends_mm[0]))
+        if abs(found_mm - known.length_mm) > 2.5 * known.length_sd_mm:
+            message = f"The crossing view makes the sweep {found_mm:.1f} mm long, not {known.length_mm:g} mm."
+            yield Finding(
+                FindingCode.LENGTH_DISAGREES, message, "Check --length, and the pixel sizes."
+            )
+    elif (calibrated_mm := posterior.graph.calibrated_mm) is not None:
         yield Finding(
             FindingCode.LENGTH_DISAGREES,
             f"The calibration makes the sweep {calibrated_mm:.1f} mm long, not "
             f"{known.length_mm:g} mm. The length was trusted.",
             "Check it, and that the scanner's settings are those of the calibration.",
         )
-    if lead.calibrated and lead.tissue.scale_sd > max(_UNLIKE_SD, 2 * lead.model.noise.bias_sd[5]):
+    if (
+        lead.calibrated
+        and known.seen_fan_deg is None
+        and lead.tissue.scale_sd > max(_UNLIKE_SD, 2 * lead.model.noise.bias_sd[5])
+    ):
         message = "The speckle is unlike the calibration's, which makes the scale uncertain."
         advice = "Check the scanner's settings, and that the whole probe touches the skin."
         yield Finding(FindingCode.UNLIKE_CALIBRATION, message, advice)
-    if known.length_mm is None and haste_sd(lead) > _HASTY_SD:
+    if not known.measures_scale and lead.calibrated and haste_sd(lead) > _HASTY_SD:
         message = (
             "The probe moved faster than its calibration measures well, so the scale is unsure."
         )
@@ -76,7 +89,7 @@ def posterior_findings(
     elif lead.measured.usual_closeness < _BARELY:
         message = "Neighbouring frames share so little speckle that their steps are barely known."
         yield Finding(FindingCode.BARELY_MEASURABLE, message, "Move the probe more slowly.")
-    if np.ptp(lead.steps[:, 5].cumsum()) < lead.range_mm:
+    if not lead.travels:
         message = "The probe hardly travelled, and noise may account for what was found."
         yield Finding(FindingCode.NO_TRAVEL, message, "Move the probe across its plane.")
     if known.forward is not None and posterior.graph.forward is None:
@@ -97,7 +110,8 @@ def _tilt_findings(posterior: Posterior, known: Priors) -> Iterator[Finding]:
         yield Finding(FindingCode.FAN_DISAGREES, message, "Check --fan, and its sign.")
     if known.sensor is None:
         if known.fan_deg is None and (
-            sd_deg > _NOTED_FAN_SD_DEG or not graph.lead.motion.calibrated
+            sd_deg > _NOTED_FAN_SD_DEG
+            or not (graph.lead.motion.calibrated or known.seen_fan_deg is not None)
         ):
             message = f"The pictures show little of a steady tilt, so {open_by}."
             advice = "The uncertainty allows for that. If you know the angle, give --fan DEG."

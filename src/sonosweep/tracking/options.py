@@ -21,7 +21,9 @@ class Priors:
     """The stated motion as the graph takes it.
 
     `forward` says whether the probe went towards +z, if that is known. `expected_mm` is the travel
-    of the whole sweep, where the evidence is only of a part.
+    of the whole sweep, where the evidence is only of a part. Other views, whose own factors hold
+    the evidence, tell roughly `seen_scale`, the millimetres in a unit of the lead band, and, if
+    they cross, `seen_fan_deg`.
     """
 
     length_mm: float | None = None
@@ -31,11 +33,21 @@ class Priors:
     forward: bool | None = None
     expected_mm: float = 0.0
     sensor: SensorRecord | None = None
+    seen_scale: float | None = None
+    seen_fan_deg: float | None = None
+
+    @property
+    def measures_scale(self) -> bool:
+        """Whether anything but the speckle tells the sweep's size."""
+        return self.length_mm is not None or self.seen_fan_deg is not None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrackingOptions:
-    """What gives a sweep its size, its tilt and its sense along z."""
+    """What gives a sweep its size, its tilt and its sense along z.
+
+    With `has_other_views`, they may give the scale.
+    """
 
     probe: Probe | None = None
     length_mm: float | None = None
@@ -45,13 +57,15 @@ class TrackingOptions:
     orientation: OrientationLog | None = None
     sensor_axes: str | None = None
     direction: Direction | None = None
+    has_other_views: bool = False
 
     def __post_init__(self) -> None:
-        if self.probe is None and self.length_mm is None:
+        if self.probe is None and self.length_mm is None and not self.has_other_views:
             raise InputError(
                 "Nothing gives the elevation scale: speckle tells distance only in beam widths.",
-                hint="Give a calibration with --probe probe.json (see `sonosweep calibrate`), the "
-                "sweep's length with --length MM, or a tracker's poses with --poses FILE.",
+                hint="Give a view that crosses the sweep with --cross FILE, a calibration with "
+                "--probe probe.json (see `sonosweep calibrate`), the sweep's length with --length "
+                "MM, or a tracker's poses with --poses FILE.",
             )
         if (
             self.length_mm is not None

@@ -41,6 +41,7 @@ from sonosweep.tracking.status import bridged
 
 _BLOCKS = 12  # of travel, at most: for estimating errors, and for the covariance's knots
 _CLEAR_NET = 0.1  # of the travel
+_SEEN_SD = 0.02  # of a scale that other views show
 _MAX_GAPS = 8  # the widest get knots of their own
 
 
@@ -71,10 +72,12 @@ class SweepGraph:
         walk_sd = self.lead.errors.walk_sd
         return np.outer(self.room_mm, np.minimum(walk_sd, np.append(self.prior.sway, np.inf)) ** 2)
 
-    def poses(self, solution: Solution) -> Floats:
-        """The nodes' poses from frame space, in a world that is the first node's frame space."""
-        from_centre = pose_from_rotvec_translation([0, 0, 0, *self.centre_mm])
-        return np.asarray(from_centre @ solution.state.nodes[self.nodes] @ invert(from_centre))
+    def poses(self, solution: Solution, first_centre_mm: Floats) -> Floats:
+        """The nodes' poses from frame space to that of the whole graph's first node."""
+        first, own = pose_from_rotvec_translation(
+            np.pad([first_centre_mm, self.centre_mm], ((0, 0), (3, 0)))
+        )
+        return np.asarray(first @ solution.state.nodes[self.nodes] @ invert(own))
 
     def uncertainty(self, modes: Floats) -> Uncertainty:
         """The nodes' errors, from the whole graph's `modes`.
@@ -103,7 +106,9 @@ def sweep_graph(
 ) -> SweepGraph:
     """The factors of a sweep whose net travel is towards +z."""
     motions, length_mm = list(evidence.motions), known.length_mm
-    if length_mm is not None and not motions[0].calibrated:
+    if known.seen_scale and not motions[0].calibrated:
+        motions[0] = motions[0].scaled(known.seen_scale)
+    elif length_mm is not None and not motions[0].calibrated:
         steps = _whole_steps(motions[0], evidence, known)[0]
         motions[0] = motions[0].scaled(unit_for_length(steps, length_mm))
     steps, gap_sd_mm = _whole_steps(motions[0], evidence, known)
@@ -121,7 +126,8 @@ def sweep_graph(
     nodes = first_node + np.arange(len(steps) + 1)
     half_depth_mm = float(np.sqrt(3) * region.points_mm[:, 1].std())
 
-    sensor, fan_rad = None, None if known.fan_deg is None else float(np.radians(known.fan_deg))
+    fan_deg = known.fan_deg if known.seen_fan_deg is None else known.seen_fan_deg
+    sensor, fan_rad = None, None if fan_deg is None else float(np.radians(fan_deg))
     if known.sensor:
         sensor = match_sensor(known.sensor, lead, room_mm, known.forward, nodes, shared)
         lead, fan_rad = sensor.band, float(sensor.factor.turns[-1, 0])
@@ -137,6 +143,8 @@ def sweep_graph(
         if chance > 0.5:
             unit_for_length(steps, length_mm)  # refuses a sweep whose length cannot set its scale
             calibrated_mm = found_mm
+    if known.seen_scale and motions[0].calibrated:
+        lead = yielding_to_length(lead, 1, known.seen_scale, _SEEN_SD * known.seen_scale)[0]
 
     hands = usual_hand(max(travel_mm.sum(), known.expected_mm), half_depth_mm, lead.motion)
     prior = find_motion_prior(lead, hands, travel_blocks(room_mm, block_mm), room_mm)
@@ -222,7 +230,9 @@ def solve_sweep(evidence: Evidence, region: Region, known: Priors) -> Posterior:
     graph = sweep_graph(evidence, region, known, shared)
     solution = solve(graph.factors, State(graph.start, np.zeros(shared.count)))
     modes = error_modes(solution, graph.knots, float(np.linalg.norm(region.points_mm.std(axis=0))))
-    return Posterior(graph, graph.poses(solution), graph.uncertainty(modes), solution.converged)
+    return Posterior(
+        graph, graph.poses(solution, graph.centre_mm), graph.uncertainty(modes), solution.converged
+    )
 
 
 def _whole_steps(lead: ApparentMotion, evidence: Evidence, known: Priors) -> tuple[Floats, Floats]:

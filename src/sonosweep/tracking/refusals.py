@@ -54,11 +54,17 @@ def require_one_scale(prepared: PreparedSweep, measured: PairMeasurements) -> No
         )
 
 
+def width_in_speckles(model: SpeckleModel) -> float:
+    """The distance at half correlation, over the speckle's radius."""
+    width_mm = np.median(model.curve.half_width_mm(model.curve.depths_mm))
+    return float(width_mm / np.sqrt(np.prod(model.speckle_size_mm)))
+
+
 def require_plausible(model: SpeckleModel) -> None:
     """Refuse a model that can only come of distances in the wrong unit."""
-    width_mm = float(np.median(model.curve.half_width_mm(model.curve.depths_mm)))
-    low, high = np.sqrt(np.prod(model.speckle_size_mm)) * np.array(_PLAUSIBLE_WIDTH)
-    if not low < width_mm < high:
+    low, high = _PLAUSIBLE_WIDTH
+    if not low < (width := width_in_speckles(model)) < high:
+        width_mm = width * np.sqrt(np.prod(model.speckle_size_mm))
         raise InputError(
             f"By these distances the speckle would last for {2 * width_mm:.3g} mm, which no beam "
             "does.",

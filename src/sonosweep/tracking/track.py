@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from sonosweep.core.errors import InputError
-from sonosweep.core.fingerprint import Fingerprint
 from sonosweep.core.geometry import mirror
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.speckle.patches import tiled_grid
@@ -16,19 +15,13 @@ from sonosweep.tracking.baselines.laporte_arbel import (
     published_poses,
 )
 from sonosweep.tracking.diagnostics import (
-    ASSUMED_PROBE,
-    MIRROR,
     PUBLISHED,
-    gap_findings,
-    posterior_findings,
-    replay_findings,
 )
-from sonosweep.tracking.evidence import gather_evidence
+from sonosweep.tracking.measured_sweep import MeasuredSweep, finished
 from sonosweep.tracking.node_poses import by_frame
 from sonosweep.tracking.options import Method, TrackingOptions
 from sonosweep.tracking.posterior import solve_sweep
 from sonosweep.tracking.refusals import require_echoes, require_links, require_plausible
-from sonosweep.tracking.sensor import SensorRecord
 from sonosweep.tracking.status import node_status
 
 
@@ -36,43 +29,19 @@ def track_prepared(
     prepared: PreparedSweep, options: TrackingOptions, method: Method = "joint"
 ) -> Trajectory:
     """Track a sweep. The probe's settings are taken to be the sweep's."""
-    found = (
-        _joint(prepared, options) if method == "joint" else _published(prepared, options, method)
-    )
-    sweep, region = prepared.sweep, prepared.region
-    findings = [*found.findings, *replay_findings(prepared), *gap_findings(found.status)]
-    return replace(
-        found,
-        times_s=sweep.times_s,
-        region=region,
-        findings=(*sweep.findings, *findings, *([] if found.mirror_settled else [MIRROR])),
-        method=method,
-        fingerprint=Fingerprint.of(sweep.frames, region),
-    )
+    if method != "joint":
+        return finished(prepared, _published(prepared, options, method), method)
+    return track_alone(MeasuredSweep.of(prepared, options))
 
 
-def _joint(prepared: PreparedSweep, options: TrackingOptions) -> Trajectory:
-    probe, known = options.probe, options.priors
-    if options.orientation:
-        known = replace(known, sensor=SensorRecord.of(options.orientation, options.axes, prepared))
-    evidence = gather_evidence(prepared, probe.model_for(prepared.region) if probe else None)
-    posterior = solve_sweep(evidence, prepared.region, known)
-    if probe is None:
+def track_alone(sweep: MeasuredSweep) -> Trajectory:
+    """The poses of a sweep that no other view helps."""
+    posterior = solve_sweep(sweep.evidence, sweep.region, sweep.known)
+    if sweep.probe is None:
         require_plausible(posterior.graph.lead.motion.model)
-    found = by_frame(
-        prepared, posterior.poses, posterior.uncertainty, node_status(evidence.lead.measured)
-    )
-    findings = [*(probe.findings if probe else ()), *posterior_findings(evidence, posterior, known)]
-    findings += [ASSUMED_PROBE] * (known.length_mm is None)
-    return _directed(replace(found, findings=tuple(findings)), posterior.graph.forward)
-
-
-def _directed(found: Trajectory, forward: bool | None) -> Trajectory:
-    """Poses that were found towards +z, the way that the probe is known to have gone."""
-    if forward is False:
-        errors = found.uncertainty
-        found = replace(found, poses=mirror(found.poses), uncertainty=errors and errors.mirrored())
-    return replace(found, mirror_settled=forward is not None)
+    forward = posterior.graph.forward
+    found = sweep.trajectory(posterior, forward is False, forward is not None)
+    return finished(sweep.prepared, found)
 
 
 def _published(prepared: PreparedSweep, options: TrackingOptions, method: str) -> Trajectory:
@@ -98,5 +67,7 @@ def _published(prepared: PreparedSweep, options: TrackingOptions, method: str) -
     require_echoes(measured)
     require_links(measured)
     poses, uncertainty = published_poses(measured, model, method, options.length_mm)
+    if options.priors.forward is False:
+        poses, uncertainty = mirror(poses), uncertainty and uncertainty.mirrored()
     found = by_frame(prepared, poses, uncertainty, node_status(measured))
-    return _directed(replace(found, findings=(PUBLISHED,)), options.priors.forward)
+    return replace(found, findings=(PUBLISHED,), mirror_settled=options.direction is not None)

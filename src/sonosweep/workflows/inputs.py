@@ -56,35 +56,54 @@ def as_scan(
 
     Poses from any source are placed in the evidence's reference.
     """
-    from sonosweep.workflows.options import MotionEvidence
-    from sonosweep.workflows.track import track_sweep
-
-    sweep, evidence = as_sweep(source), evidence or MotionEvidence()
-    place = None if evidence.reference is None else placer(evidence.reference)
-    if poses is None and not evidence.gives_scale:
-        poses = sweep.tracked
-    if poses is not None and evidence.bears_on_tracking:
-        raise InputError(
-            "The sweep has poses, so the options for tracking it would have no effect.",
-            hint="Give either poses, or a scale (--probe, --length) and its options.",
-        )
-    trajectory = track_sweep(sweep, evidence) if poses is None else as_poses(poses, sweep)
-    region = _region(sweep, trajectory.region)
-    if region is not trajectory.region:
-        trajectory = replace(trajectory, region=region)
-    if trajectory.fingerprint is None and len(trajectory) == len(sweep):
-        trajectory = replace(trajectory, fingerprint=Fingerprint.of(sweep.frames, region))
-    scan = TrackedSweep(sweep, trajectory, region)
-    return replace(scan, trajectory=place(scan)) if place else scan
+    return as_scans([(source, poses)], evidence)[0]
 
 
 def as_scans(
     pairs: Sequence[tuple[SweepSource, PoseSource | None]], evidence: "MotionEvidence | None" = None
 ) -> list[TrackedSweep]:
-    """Several sweeps, each with its poses or None, in one world."""
-    scans = [as_scan(*pair, evidence) for pair in pairs]
+    """Several sweeps, each with its poses or None, in one world.
+
+    Sweeps without poses are solved together, unless each has a scale and the reference joins them.
+    """
+    from sonosweep.workflows.options import MotionEvidence
+    from sonosweep.workflows.track import track_sweeps
+
+    evidence, sweeps = evidence or MotionEvidence(), [as_sweep(source) for source, _ in pairs]
+    place = None if evidence.reference is None else placer(evidence.reference)
+    given = [
+        sweep.tracked if poses is None and not evidence.gives_scale else poses
+        for sweep, (_, poses) in zip(sweeps, pairs, strict=True)
+    ]
+    if any(poses is not None for poses in given) and evidence.bears_on_tracking:
+        raise InputError(
+            "The sweep has poses, so the options for tracking it would have no effect.",
+            hint="Give either poses, or a scale (--cross, --probe, --length) and its options.",
+        )
+    is_apart = bool(place and evidence.gives_scale and not evidence.views)
+    if all(poses is None for poses in given) and not is_apart:
+        scans = track_sweeps(sweeps, evidence)
+    else:
+        scans = [
+            track_sweeps([sweep], own)[0] if poses is None else _with_poses(sweep, poses)
+            for sweep, poses, own in zip(
+                sweeps, given, evidence.for_each(len(sweeps), True), strict=True
+            )
+        ]
+    if place:
+        scans = [replace(scan, trajectory=place(scan)) for scan in scans]
     _require_one_world([scan.trajectory for scan in scans])
     return scans
+
+
+def _with_poses(sweep: Sweep, poses: PoseSource) -> TrackedSweep:
+    trajectory = as_poses(poses, sweep)
+    region = _region(sweep, trajectory.region)
+    if region is not trajectory.region:
+        trajectory = replace(trajectory, region=region)
+    if trajectory.fingerprint is None and len(trajectory) == len(sweep):
+        trajectory = replace(trajectory, fingerprint=Fingerprint.of(sweep.frames, region))
+    return TrackedSweep(sweep, trajectory, region)
 
 
 def paired(
@@ -142,8 +161,12 @@ def _require_one_world(trajectories: list[Trajectory]) -> None:
         for each in trajectories
     )
     settled = all(each.mirror_settled for each in trajectories)
-    if len(trajectories) > 1 and (own_worlds > 1 or not settled):
+    worlds = {None if each.reference == Placement.PLACED else each.world for each in trajectories}
+    if len(worlds) > 1 or (
+        worlds == {None} and len(trajectories) > 1 and (own_worlds > 1 or not settled)
+    ):
         raise InputError(
             "These sweeps share no world: poses found from speckle start at their own first frame.",
-            hint="Give poses from one tracker, or place each sweep in the same reference volume.",
+            hint="Leave out --poses, so that they are solved together. Or give poses from one "
+            "tracker, or place each sweep in the same reference volume.",
         )

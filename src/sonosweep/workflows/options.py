@@ -4,19 +4,27 @@ Each group is a dataclass, in which it travels, and a TypedDict of the keywords 
 option is also a flag in `cli/options.py` and a column in `io/batch/manifest.py`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from sonosweep.core.arguments import PathName, take
-from sonosweep.core.errors import require_positive
+from sonosweep.core.errors import InputError, require_positive
+from sonosweep.core.spelling import flag_name
 from sonosweep.io.orientation import read_orientation
 from sonosweep.probe.probe import Probe
 from sonosweep.tracking.options import Direction, Method, TrackingOptions
 from sonosweep.volume.compounder import Blending, Interpolation, Mode
-from sonosweep.workflows.inputs import as_probe
+from sonosweep.workflows.inputs import SweepSource, as_list, as_probe
 from sonosweep.workflows.reference import Reference
 
 Format = Literal["nrrd", "nii.gz", "mha"]
+# Where there are several sweeps, these may be lists with a value for each.
+Numbers: TypeAlias = float | Sequence[float | None] | None
+Directions: TypeAlias = Direction | Sequence[Direction | None] | None
+Logs: TypeAlias = PathName | Sequence[PathName | None] | None
+Views: TypeAlias = SweepSource | Sequence[SweepSource] | None
+_OF_EACH_SWEEP = ("length_mm", "length_sd_mm", "fan_deg", "fan_sd_deg", "orientation", "direction")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,43 +32,67 @@ class MotionEvidence:
     """What the user knows about the probe's motion. `track` describes each field."""
 
     probe: Probe | PathName | None = None
-    length_mm: float | None = None
-    length_sd_mm: float | None = None
-    fan_deg: float | None = None
-    fan_sd_deg: float | None = None
-    orientation: PathName | None = None
+    length_mm: Numbers = None
+    length_sd_mm: Numbers = None
+    cross: Views = None
+    fan_deg: Numbers = None
+    fan_sd_deg: Numbers = None
+    orientation: Logs = None
     sensor_axes: str | None = None
-    direction: Direction | None = None
+    direction: Directions = None
     method: Method = "joint"
     same_settings: bool = False
     reference: Reference = None
 
     @property
+    def views(self) -> list[SweepSource]:
+        """The clips and stills of `cross`."""
+        return [] if self.cross is None else as_list(self.cross)
+
+    @property
     def gives_scale(self) -> bool:
         """Whether a sweep can be tracked with it."""
-        return self.probe is not None or self.length_mm is not None
+        return self.probe is not None or self.length_mm is not None or bool(self.views)
 
     @property
     def bears_on_tracking(self) -> bool:
         """Whether any of it is lost on a sweep that has poses already."""
-        return replace(self, reference=None) != MotionEvidence()
+        return bool(self.views) or replace(self, reference=None, cross=None) != MotionEvidence()
 
-    def tracking_options(self) -> TrackingOptions:
-        """The fields of the same names, with files read."""
-        log = None if self.orientation is None else read_orientation(self.orientation)
-        return take(
-            TrackingOptions, vars(self) | {"probe": as_probe(self.probe), "orientation": log}
-        )
+    def for_each(self, count: int, is_shared: bool = False) -> list["MotionEvidence"]:
+        """That of each of several sweeps. A lone value is the first's, unless it `is_shared`."""
+        each: list[dict[str, Any]] = [{} for _ in range(count)]
+        for name in _OF_EACH_SWEEP:
+            values = [None] if getattr(self, name) is None else as_list(getattr(self, name))
+            if len(values) not in (1, count):
+                raise InputError(
+                    f"There are {len(values)} values of --{flag_name(name)} for {count} sweep(s).",
+                    hint="Give one for each sweep, in the same order.",
+                )
+            for number, own in enumerate(each):
+                told = own.get(name.replace("_sd", "")) is not None  # a deviation follows its value
+                lone = values[0] if is_shared or told or number == 0 else None
+                own[name] = values[number] if len(values) == count else lone
+        for own in each[1:]:
+            own["sensor_axes"] = own["orientation"] and self.sensor_axes
+        return [replace(self, **own) for own in each]
+
+    def tracking_options(self, has_other_views: bool = False) -> TrackingOptions:
+        """The fields of the same names for one sweep, with files read."""
+        own = vars(self.for_each(1)[0])
+        log = None if own["orientation"] is None else read_orientation(own["orientation"])
+        read = {"probe": as_probe(self.probe), "orientation": log}
+        return take(TrackingOptions, own | read | {"has_other_views": has_other_views})
 
 
 class MotionKeywords(TypedDict, total=False):
     """Those that `live` takes too."""
 
-    length_mm: float | None
-    length_sd_mm: float | None
-    fan_deg: float | None
-    fan_sd_deg: float | None
-    direction: Direction | None
+    length_mm: Numbers
+    length_sd_mm: Numbers
+    fan_deg: Numbers
+    fan_sd_deg: Numbers
+    direction: Directions
     method: Method
     same_settings: bool
 
@@ -68,7 +100,8 @@ class MotionKeywords(TypedDict, total=False):
 class TrackKeywords(MotionKeywords, total=False):
     """All but the probe, which `track` takes by position."""
 
-    orientation: PathName | None
+    cross: Views
+    orientation: Logs
     sensor_axes: str | None
     reference: Reference
 

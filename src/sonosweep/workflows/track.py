@@ -1,15 +1,19 @@
 """The poses of a sweep, from its pixels."""
 
+from dataclasses import replace
 from typing import Unpack
 
 from sonosweep.core.arguments import PathName, checked, take
+from sonosweep.core.errors import InputError
+from sonosweep.core.spelling import with_flags
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.probe.probe import Probe
 from sonosweep.speckle.prepared import PreparedSweep
+from sonosweep.tracking.options import TrackingOptions
 from sonosweep.tracking.track import track_prepared
-from sonosweep.workflows.inputs import SweepSource, as_sweep
+from sonosweep.workflows.inputs import SweepSource, as_probe, as_sweep
 from sonosweep.workflows.options import MotionEvidence, TrackKeywords
 from sonosweep.workflows.reference import placer
 
@@ -25,7 +29,7 @@ def track(
     sweep
         The clip.
     probe
-        A calibration, or its file. This, `length_mm` or both give the elevation scale.
+        A calibration, or its file. This, `length_mm`, `cross` or any mix gives the scale.
     **evidence
         What else is known about the motion, as below.
 
@@ -35,6 +39,10 @@ def track(
         The distance between the centres of the first and last frames.
     length_sd_mm
         How well that is known; by default to 5%.
+    cross
+        A clip or a still of the same anatomy, with the probe turned about a quarter round the beam;
+        or a list of them. It measures the length and the tilt. If it does not match, it is refused,
+        or left out with the finding "not_crossed" where something else gives the scale.
     fan_deg
         The net tilt, positive where the frames spread with depth; 0 for a slide.
     fan_sd_deg
@@ -84,14 +92,43 @@ def track(
     known = take(MotionEvidence, {**evidence, "probe": probe})
     sweep = as_sweep(sweep)
     place = None if known.reference is None else placer(known.reference)
-    trajectory = track_sweep(sweep, known)
-    assert trajectory.region
-    return place(TrackedSweep(sweep, trajectory, trajectory.region)) if place else trajectory
+    scan = track_sweeps([sweep], known)[0]
+    return place(scan) if place else scan.trajectory
 
 
-def track_sweep(sweep: Sweep, evidence: MotionEvidence) -> Trajectory:
-    """The poses in the first frame's space, from all the evidence but the reference."""
-    options = evidence.tracking_options()
-    if options.probe and not evidence.same_settings:
-        options.probe.require_settings(sweep)
-    return track_prepared(PreparedSweep.of(sweep), options, evidence.method)
+def track_sweeps(sweeps: list[Sweep], evidence: MotionEvidence) -> list[TrackedSweep]:
+    """The poses in the first sweep's first frame's space, from all the evidence but the reference."""
+    is_alone = len(sweeps) == 1 and not evidence.views
+    evidence = replace(evidence, probe=as_probe(evidence.probe))
+    options = [each.tracking_options(not is_alone) for each in evidence.for_each(len(sweeps))]
+    if (probe := options[0].probe) and not evidence.same_settings:
+        probe.require_settings(sweeps[0])
+    if is_alone:
+        prepared = PreparedSweep.of(sweeps[0])
+        found = track_prepared(prepared, options[0], evidence.method)
+        return [TrackedSweep(sweeps[0], found, prepared.region)]
+    if evidence.method != "joint":
+        raise InputError(
+            f"The {evidence.method} method cannot join views.", "Use the default method."
+        )
+
+    from sonosweep.tracking.views.member import measured_view
+    from sonosweep.tracking.views.together import track_together
+
+    views = [*sweeps, *map(as_sweep, evidence.views)]
+    options += [TrackingOptions(probe=probe, has_other_views=True)] * len(evidence.views)
+    names = _numbered("sweep", len(sweeps)) + _numbered("crossing view", len(evidence.views))
+    sources = []
+    for number, (view, own, name) in enumerate(zip(views, options, names, strict=True)):
+        if probe and not evidence.same_settings and not probe.suits(view):
+            own = replace(own, probe=None)  # it gets its scale from the match
+        try:
+            sources.append(measured_view(view, own, may_be_still=number >= len(sweeps)))
+        except InputError as error:
+            message, hint = with_flags([error.message, error.hint])
+            raise InputError(f"{name.capitalize()}: {message}", hint) from error
+    return track_together(sources, names, len(sweeps))
+
+
+def _numbered(kind: str, count: int) -> list[str]:
+    return [f"the {kind}"] if count == 1 else [f"{kind} {n}" for n in range(1, count + 1)]

@@ -70,7 +70,7 @@ def measure(
         output=output,
         voxel_mm=voxel,
         overwrite=overwrite,
-        **scale.keywords(),
+        **scale.read(reading),
     )
     print_findings(found.findings)
     if json:

@@ -41,7 +41,7 @@ def reconstruct(
     from sonosweep.workflows.reconstruct import reconstruct as run
 
     sweeps = [reading.read(path) for path in (sweep, *more_sweeps)]
-    keywords = volume.keywords() | scale.keywords()
+    keywords = volume.keywords() | scale.read(reading)
     done = run(sweeps, output, poses=poses.read_each(sweeps), overwrite=overwrite, **keywords)
     if json:
         print(json_text.dumps(done.summary, indent=2))

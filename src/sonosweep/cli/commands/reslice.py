@@ -62,7 +62,7 @@ def reslice(
         blending=blend.blending(),
         output=output,
         overwrite=overwrite,
-        **scale.keywords(),
+        **scale.read(reading),
     )
     print_findings(cut.findings)
     rows, cols = cut.picture.shape

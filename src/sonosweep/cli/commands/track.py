@@ -42,7 +42,7 @@ def track(
             hint="Choose another output, such as poses.csv.",
         )
     with whole_file(output, overwrite, beside=[details.suffix]) as scratch:
-        trajectory = track(reading.read(sweep), **scale.keywords())
+        trajectory = track(reading.read(sweep), **scale.read(reading))
         write_poses(trajectory, scratch)
     print_findings(trajectory.findings)
     length = with_sd(trajectory.length_mm, trajectory.length_sd_mm)

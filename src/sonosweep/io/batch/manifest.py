@@ -14,7 +14,16 @@ from sonosweep.core.spelling import flag_name
 from sonosweep.io.tables.read import TableRow, read_rows
 
 SUFFIXES = (".csv", ".tsv", ".txt")
-PATH_OPTIONS = ("probe", "poses", "mask", "config", "image_to_probe", "orientation", "reference")
+PATH_OPTIONS = (
+    "probe",
+    "poses",
+    "mask",
+    "config",
+    "image_to_probe",
+    "orientation",
+    "reference",
+    "cross",
+)
 
 # How many numbers each keyword's cell may hold. Its column is named without the unit.
 _COUNTS = {

@@ -71,6 +71,7 @@ class PosesFile(PosesHeader):
     uncertainty: _Uncertainty | None
     covariances: list[list[float]] | None  # for other programs; we derive them again
     fingerprint: _Fingerprint | None = None
+    world: str | None = None
 
 
 def pack_poses(trajectory: Trajectory) -> PosesFile:
@@ -99,6 +100,7 @@ def pack_poses(trajectory: Trajectory) -> PosesFile:
         fingerprint=None
         if marks is None
         else _Fingerprint(_Array.of(marks.pixels), _Array.of(marks.levels, "u1")),
+        world=trajectory.world,
     )
 
 
@@ -135,6 +137,7 @@ def unpack_poses(file: PosesFile) -> Trajectory:
         method=file.method.removesuffix(PLACED_SUFFIX),
         reference=_placement(file),
         fingerprint=fingerprint,
+        world=file.world,
     )
 
 

@@ -37,7 +37,9 @@ class Arrangement:
     only: int | None = None
 
     @classmethod
-    def of(cls, fixed: View, moving: View, shapes: Floats, node: int, pose: Floats, **rest: object) -> "Arrangement":
+    def of(
+        cls, fixed: View, moving: View, shapes: Floats, node: int, pose: Floats, **rest: object
+    ) -> "Arrangement":
         """With both views' `shapes`, and this pose for one of the moving nodes."""
         placement = pose @ np.linalg.inv(moving.poses(shapes[MOVING], np.array([node]))[0])
         numbers = np.pad(shapes, (0, _UNKNOWNS - len(shapes)))
@@ -46,6 +48,10 @@ class Arrangement:
     @property
     def is_mirrored(self) -> bool:
         return bool(np.linalg.det(self.placement) < 0)
+
+    def placed(self, numbers: Floats) -> Floats:
+        """From the moving view's arc to the fixed one's."""
+        return np.asarray(self.placement @ pose_from_rotvec_translation(numbers[..., _TWIST]))
 
     def stacks(self, level: float) -> tuple[Stack, Stack]:
         fixed = self.fixed.stack(level, self.numbers[FIXED][LOG_LENGTH])
@@ -60,7 +66,7 @@ class Arrangement:
     ) -> tuple[Floats, Floats]:
         """Those of both views, for its own `numbers` or for many others."""
         numbers = self.numbers if numbers is None else numbers
-        placed = self.placement @ pose_from_rotvec_translation(numbers[..., _TWIST])
+        placed = self.placed(numbers)
         moving = placed[..., None, :, :] @ self.moving.poses(numbers[..., MOVING], moving_nodes)
         moving[..., 1] *= 1 + numbers[..., STRAIN, None, None]
         return self.fixed.poses(numbers[..., FIXED], fixed_nodes), moving
@@ -94,7 +100,12 @@ class Arrangement:
             jacobians = (landed_mm[1:] - landed_mm[0]).transpose(1, 2, 0) / _NUDGE
             weight = seen.independence * gain / (1.01 - gain**2)
             flat = jacobians.reshape(-1, _UNKNOWNS).T
-            information = weight * max(gain, _LEAST_GAIN) * flat @ (seen.information @ jacobians).reshape(-1, _UNKNOWNS)
+            information = (
+                weight
+                * max(gain, _LEAST_GAIN)
+                * flat
+                @ (seen.information @ jacobians).reshape(-1, _UNKNOWNS)
+            )
             gradient = weight * flat @ seen.gradients(gain).ravel() - stiffness * found.numbers
             step = np.linalg.solve(information + np.diag(stiffness + damping), gradient)
             found = replace(found, numbers=found.numbers + step)

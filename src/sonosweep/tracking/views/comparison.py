@@ -101,7 +101,9 @@ class Comparison:
     def landed_mm(self, fixed_poses: Floats, moving_poses: Floats) -> Floats:
         """Each shared tile's centroid in its nearest fixed frame: (..., tiles, 3)."""
         in_world = moving_poses[..., self.keys[:, 1], :, :] @ self.points_mm[..., None]
-        return np.asarray((np.linalg.inv(fixed_poses)[..., self.keys[:, 0], :3, :] @ in_world)[..., 0])
+        return np.asarray(
+            (np.linalg.inv(fixed_poses)[..., self.keys[:, 0], :3, :] @ in_world)[..., 0]
+        )
 
 
 def correlations(sums: Floats) -> Floats:
@@ -124,7 +126,11 @@ def _read(slab: Singles, grid: Floats, x: float, y: float) -> tuple[float, float
     u, v = u - col, v - row
     upper, lower = slab[row, col + 1] - slab[row, col], slab[row + 1, col + 1] - slab[row + 1, col]
     top, bottom = slab[row, col] + u * upper, slab[row + 1, col] + u * lower
-    return top + v * (bottom - top), (upper + v * (lower - upper)) / grid[2], (bottom - top) / grid[3]
+    return (
+        top + v * (bottom - top),
+        (upper + v * (lower - upper)) / grid[2],
+        (bottom - top) / grid[3],
+    )
 
 
 @kernel

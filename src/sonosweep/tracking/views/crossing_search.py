@@ -47,7 +47,9 @@ def crossing_starts(fixed: View, moving: View, index: int, count: int) -> list[A
     columns_mm, places_mm = (_across(view) for view in (fixed, moving))
     sunk_mm = _DOWN * side_mm * np.arange(-_SINKING - _SAGGING, _SINKING + _SAGGING + 1)
 
-    in_picture = slabs.at(index, _lines(places_mm[:, None], moving_y + sunk_mm, _SLANTS[:, None, None], down_mm))
+    in_picture = slabs.at(
+        index, _lines(places_mm[:, None], moving_y + sunk_mm, _SLANTS[:, None, None], down_mm)
+    )
     in_picture = _evened(in_picture)
     counts = np.count_nonzero(in_picture, axis=-1) / (side_mm**2 / (_ACROSS * _DOWN * side_mm**2))
     paths = _paths(fixed, shapes, places_mm[-1])
@@ -81,7 +83,9 @@ def crossing_starts(fixed: View, moving: View, index: int, count: int) -> list[A
             [-roll, 0, 0, 0, 0, 0],
             [0, -sign * np.pi / 2, 0, 0, -moving_y - sunk_mm[sunk + _SAGGING], 0],
         ]
-        pose = np.linalg.multi_dot([*arcs(shape, np.array([share])), *pose_from_rotvec_translation(moves)])
+        pose = np.linalg.multi_dot(
+            [*arcs(shape, np.array([share])), *pose_from_rotvec_translation(moves)]
+        )
         node, both = int(slabs.keys[index]), np.append(shape, moving.shape)
         starts.append(Arrangement.of(fixed, moving, both, node, pose, is_crossing=True, only=node))
     return starts
@@ -163,7 +167,11 @@ def _best_of_paths(
             place = round((sign * (z * cos + y * sin) - first_mm) / across_mm)
             sag = round((y * cos - z * sin) / down_mm) + _SAGGING
             slant = round((sign * (tilt + roll) - _SLANTS[0]) / (_SLANTS[1] - _SLANTS[0]))
-            if 0 <= place < table.shape[2] and 0 <= sag <= 2 * _SAGGING and 0 <= slant < len(_SLANTS):
+            if (
+                0 <= place < table.shape[2]
+                and 0 <= sag <= 2 * _SAGGING
+                and 0 <= slant < len(_SLANTS)
+            ):
                 row = table[key, slant, place, sag * lines :]
                 for i in range(len(sums)):
                     sums[i] += row[i]

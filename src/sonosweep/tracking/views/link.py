@@ -1,12 +1,13 @@
 """Whether two views show one anatomy in just one way, and how."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
 from sonosweep.core.threads import thread_map
-from sonosweep.tracking.views.arrangement import FIXED, MOVING, Arrangement
+from sonosweep.tracking.views.arrangement import FIXED, Arrangement
 from sonosweep.tracking.views.comparison import Comparison
 from sonosweep.tracking.views.crossing_search import crossing_starts, plausible_shapes
 from sonosweep.tracking.views.parallel_search import parallel_starts
@@ -19,10 +20,29 @@ _TRIAL_SLABS = 8
 _ELSEWHERE = 1 / 16  # of the picture's side
 
 
+_LEAST_SCORE, _LEAD, _MARGIN = 9, 1.25, 2
+
+
+class Failure(IntEnum):
+    """Why two views are not tied. The higher says more."""
+
+    UNLIKE = 1
+    AMBIGUOUS = 2
+
+
 @dataclass(frozen=True, eq=False)
 class Tried:
     arrangement: Arrangement
     seen: Comparison
+
+
+def tie(fixed: View, moving: View) -> Arrangement | Failure:
+    """The one way in which the moving view lies in the fixed sweep, or why there is none."""
+    for found in candidates(fixed, moving):
+        scores = [each.seen.score for each in found] + [0, 0]
+        if scores[0] > max(_LEAST_SCORE, _LEAD * scores[1], scores[1] + _MARGIN):
+            return found[0].arrangement
+    return Failure.AMBIGUOUS if scores[0] > _LEAST_SCORE else Failure.UNLIKE
 
 
 def candidates(fixed: View, moving: View) -> Iterator[list[Tried]]:
@@ -75,7 +95,9 @@ def _extended(slab: Arrangement) -> Arrangement:
         from_node = np.linalg.inv(poses[0]) @ poses[1:]
         for way in (pose, pose * [1, 1, -1, 1]):
             seen = Comparison.of(fixed, first_poses, some, way @ from_node)
-            score = seen.correlation * np.sqrt(seen.samples * (near[-1] - near[0]) / len(some.keys) * np.exp(shape[LOG_LENGTH]))
+            score = seen.correlation * np.sqrt(
+                seen.samples * (near[-1] - near[0]) / len(some.keys) * np.exp(shape[LOG_LENGTH])
+            )
             if score > best_score:
                 best_score, best = score, (shape, way)
     shapes = np.append(slab.numbers[FIXED], best[0])

@@ -19,7 +19,10 @@ _MIN_SLABS = 4
 def parallel_starts(fixed: View, moving: View, index: int, count: int) -> list[Arrangement]:
     """The best places for the stretch round this index in the moving view's coarse stack."""
     first, second = (view.stack(COARSE, view.shape[LOG_LENGTH]) for view in (fixed, moving))
-    node, second = int(second.keys[index]), second.select(slice(max(index - _REACH, 0), index + _REACH))
+    node, second = (
+        int(second.keys[index]),
+        second.select(slice(max(index - _REACH, 0), index + _REACH)),
+    )
     step_mm, down_mm = first.smoothing_mm, _DOWN * fixed.side_mm
     sizes_mm = np.array([view.thumbnails.half_size_mm for view in (fixed, moving)])
     cols, half_mm = int(sizes_mm[:, 0].max() / step_mm) + 2, sizes_mm[:, 1].min()
@@ -32,7 +35,9 @@ def parallel_starts(fixed: View, moving: View, index: int, count: int) -> list[A
     moved = np.array([moved, moved[..., ::-1]])
     # Both are (fixed slabs, moving slabs, ways round, steps down, shifts).
     table = _over_shifts(still, moved)
-    areas = _over_shifts(*(np.float32(each != 0).mean(-3, keepdims=True) for each in (still, moved)))
+    areas = _over_shifts(
+        *(np.float32(each != 0).mean(-3, keepdims=True) for each in (still, moved))
+    )
     areas = areas[0, 0] * step_mm * down_mm / fixed.side_mm**2
     table *= (areas > _MIN_OVERLAP) / np.sqrt(areas.clip(_MIN_OVERLAP))
 
@@ -49,9 +54,13 @@ def parallel_starts(fixed: View, moving: View, index: int, count: int) -> list[A
         scores[same_sense, max(key - 2, 0) : key + 3, way, :, max(shift - 3, 0) : shift + 4] = 0
         aside_mm = (shift - scores.shape[-1] // 2) * step_mm
         pose = arcs(fixed.shape, fixed.shares[first.keys[[key]]])[0]
-        pose = pose @ pose_from_rotvec_translation([0, 0, 0, aside_mm, fixed_y - moving_y - sunk_mm[sunk], 0])
+        pose = pose @ pose_from_rotvec_translation(
+            [0, 0, 0, aside_mm, fixed_y - moving_y - sunk_mm[sunk], 0]
+        )
         pose = pose * [(-1) ** way, 1, np.sign(rates[rate]), 1] @ moving.sways[node]
-        shapes = np.append(fixed.shape, moving.shape + np.log(abs(rates[rate])) * np.eye(4)[LOG_LENGTH])
+        shapes = np.append(
+            fixed.shape, moving.shape + np.log(abs(rates[rate])) * np.eye(4)[LOG_LENGTH]
+        )
         starts.append(Arrangement.of(fixed, moving, shapes, node, pose, is_crossing=False))
     return starts
 

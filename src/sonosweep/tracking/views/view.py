@@ -9,7 +9,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sonosweep.core.arrays import Bools, Floats, Ints
-from sonosweep.core.geometry import compose_steps, invert, pose_from_rotvec_translation, rotvec_translation_from_pose
+from sonosweep.core.geometry import (
+    compose_steps,
+    invert,
+    pose_from_rotvec_translation,
+    rotvec_translation_from_pose,
+)
 from sonosweep.tracking.views.stack import Stack, Thumbnails
 
 # A shape's parts: the length's logarithm, the fan in radians, and steady slides a millimetre.

@@ -14,7 +14,10 @@ def without_paths(message: str, entry: Entry, output: Path) -> str:
     'The clip is empty.'
     """
     roles = {entry.source: "the clip"} | {
-        path: f"its {name} file" for name, path in entry.options.items() if isinstance(path, Path)
+        path: f"its {name} file"
+        for name, value in entry.options.items()
+        for path in (value if isinstance(value, list) else [value])
+        if isinstance(path, Path)
     }
     words = {f"{output}{os.sep}": "", str(output): "the output folder"}
     for path in roles:  # what lies in or beside one: frames, detached pixels, the poses' JSON

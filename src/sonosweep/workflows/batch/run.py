@@ -181,12 +181,16 @@ def _normal(options: dict[str, Any]) -> dict[str, Any]:
     """The options without defaults and with whole paths, so that equal requests look equal."""
     usual = vars(MotionEvidence()) | vars(VolumeOptions())
     return {
-        name: Path(value).resolve()
-        if name in manifest.PATH_OPTIONS and isinstance(value, str | os.PathLike)
-        else value
+        name: _resolved(value) if name in manifest.PATH_OPTIONS else value
         for name, value in options.items()
         if value is not None and not (type(value) is type(usual.get(name)) and value == usual[name])
     }
+
+
+def _resolved(value: Any) -> Any:
+    if isinstance(value, list | tuple) and all(isinstance(one, str | os.PathLike) for one in value):
+        return [_resolved(one) for one in value]
+    return Path(value).resolve() if isinstance(value, str | os.PathLike) else value
 
 
 def _reconstruct_one(entry: Entry, folder: Path) -> str | None:
@@ -202,6 +206,12 @@ def _reconstruct_one(entry: Entry, folder: Path) -> str | None:
             options["poses"] = read_poses(options["poses"], sweep, **matching)
         elif matching:
             raise InputError("image_to_probe and time_offset apply to a file of poses.")
+        if "cross" in options:
+            whole = reading | {"frames": None}
+            options["cross"] = [
+                read_sweep(view, **whole) if isinstance(view, Path) else view
+                for view in as_list(options["cross"])
+            ]
         with sparing([entry.source, entry.options]):
             reconstruct(sweep, folder, overwrite=True, **options)  # the ledger says that it is ours
     except InputError as error:

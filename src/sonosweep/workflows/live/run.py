@@ -150,7 +150,7 @@ def live(
             recording = stack.enter_context(closing(Recording(intake, nearest_existing(folder))))
         journal = stack.enter_context(closing(Journal(recording, folder, names, overwrite)))
         stack.callback(recording.stop)
-        session = Session(recording, intake, evidence.direction, view, watcher)
+        session = Session(recording, intake, scale.direction, view, watcher)
         failure = session.run(stop or Event())
         sweep = recording.sweep()
         journal.close()
