@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
-from sonosweep.core.arrays import Floats
+from sonosweep.core.arrays import Bools, Floats
 from sonosweep.core.errors import InputError
 from sonosweep.tracking.apparent import IN_PLANE, ApparentMotion
 from sonosweep.tracking.factors.band import BandEvidence
@@ -89,6 +89,15 @@ def band_evidence(
         slid |= linked
         bands.append(BandEvidence(motion=motion, steps=steps, errors=errors, used=used))
     return bands
+
+
+def beside_tilts(band: BandEvidence, tilts: Floats, blocks: Bools) -> BandEvidence:
+    """The band with its tilt distrusted as far as it strays from `tilts` that another view shows."""
+    misses, travels_mm = blocks @ (band.steps[:, 0] - tilts), blocks @ abs(band.steps[:, 5]) + 1e-9
+    misses -= travels_mm * misses.sum() / travels_mm.sum()
+    walk_sd = band.errors.walk_sd.copy()
+    walk_sd[0] = np.hypot(walk_sd[0], np.sqrt(np.mean(misses**2 / travels_mm)))
+    return replace(band, errors=replace(band.errors, walk_sd=walk_sd))
 
 
 def yielding_to_length(

@@ -55,7 +55,7 @@ def posterior_findings(
     if not posterior.converged:
         message = "The estimate of the poses did not settle: its evidence is contradictory."
         yield Finding(FindingCode.NOT_CONVERGED, message, "Check what you stated of the motion.")
-    if known.length_mm and known.seen_fan_deg is not None:
+    if known.length_mm and known.is_crossed:
         ends_mm = transform_points(posterior.poses[[0, -1]], [posterior.graph.centre_mm])
         found_mm = float(np.linalg.norm(ends_mm[1] - ends_mm[0]))
         if abs(found_mm - known.length_mm) > 2.5 * known.length_sd_mm:
@@ -72,7 +72,7 @@ def posterior_findings(
         )
     if (
         lead.calibrated
-        and known.seen_fan_deg is None
+        and not known.is_crossed
         and lead.tissue.scale_sd > max(_UNLIKE_SD, 2 * lead.model.noise.bias_sd[5])
     ):
         message = "The speckle is unlike the calibration's, which makes the scale uncertain."
@@ -110,8 +110,7 @@ def _tilt_findings(posterior: Posterior, known: Priors) -> Iterator[Finding]:
         yield Finding(FindingCode.FAN_DISAGREES, message, "Check --fan, and its sign.")
     if known.sensor is None:
         if known.fan_deg is None and (
-            sd_deg > _NOTED_FAN_SD_DEG
-            or not (graph.lead.motion.calibrated or known.seen_fan_deg is not None)
+            sd_deg > _NOTED_FAN_SD_DEG or not (graph.lead.motion.calibrated or known.is_crossed)
         ):
             message = f"The pictures show little of a steady tilt, so {open_by}."
             advice = "The uncertainty allows for that. If you know the angle, give --fan DEG."

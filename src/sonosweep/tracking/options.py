@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError, require_positive
 from sonosweep.core.orientation import OrientationLog, sensor_from_frame
 from sonosweep.probe.probe import Probe
@@ -16,14 +17,14 @@ _LONGEST_MM = 5000.0
 _FAN_SD_DEG, _FAN_SD_SHARE, _WIDEST_FAN_DEG = 2.0, 0.1, 150.0
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Priors:
     """The stated motion as the graph takes it.
 
     `forward` says whether the probe went towards +z, if that is known. `expected_mm` is the travel
     of the whole sweep, where the evidence is only of a part. Other views, whose own factors hold
     the evidence, tell roughly `seen_scale`, the millimetres in a unit of the lead band, and, if
-    they cross, `seen_fan_deg`.
+    they cross, `seen_tilts`, that of each step in radians.
     """
 
     length_mm: float | None = None
@@ -34,12 +35,16 @@ class Priors:
     expected_mm: float = 0.0
     sensor: SensorRecord | None = None
     seen_scale: float | None = None
-    seen_fan_deg: float | None = None
+    seen_tilts: Floats | None = None
+
+    @property
+    def is_crossed(self) -> bool:
+        return self.seen_tilts is not None
 
     @property
     def measures_scale(self) -> bool:
         """Whether anything but the speckle tells the sweep's size."""
-        return self.length_mm is not None or self.seen_fan_deg is not None
+        return self.length_mm is not None or self.is_crossed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -89,7 +89,7 @@ class Parameters:
 
     view_strain_sd: float = 0.04
     "By which one view's pressure squeezes the tissue along the beam, against the other's."
-    view_stretch_sd: float = 0.01
+    view_stretch_sd: float = 0.015
     "Of the tissue across the beam in each view, under which no crossing can see."
     speckle_lasts: float = 3.4
     "The distance at half correlation in speckle radii, where a search starts. Real: 1.7 to 7."

@@ -18,6 +18,7 @@ from sonosweep.core.uncertainty import Uncertainty
 from sonosweep.tracking.apparent import ApparentMotion
 from sonosweep.tracking.corrections import (
     band_evidence,
+    beside_tilts,
     corrected_steps,
     unit_for_length,
     yielding_to_length,
@@ -126,8 +127,10 @@ def sweep_graph(
     nodes = first_node + np.arange(len(steps) + 1)
     half_depth_mm = float(np.sqrt(3) * region.points_mm[:, 1].std())
 
-    fan_deg = known.fan_deg if known.seen_fan_deg is None else known.seen_fan_deg
-    sensor, fan_rad = None, None if fan_deg is None else float(np.radians(fan_deg))
+    blocks = travel_blocks(room_mm, block_mm)
+    sensor, fan_rad = None, None if known.fan_deg is None else float(np.radians(known.fan_deg))
+    if known.seen_tilts is not None:
+        lead, fan_rad = beside_tilts(lead, known.seen_tilts, blocks), float(known.seen_tilts.sum())
     if known.sensor:
         sensor = match_sensor(known.sensor, lead, room_mm, known.forward, nodes, shared)
         lead, fan_rad = sensor.band, float(sensor.factor.turns[-1, 0])
@@ -147,7 +150,7 @@ def sweep_graph(
         lead = yielding_to_length(lead, 1, known.seen_scale, _SEEN_SD * known.seen_scale)[0]
 
     hands = usual_hand(max(travel_mm.sum(), known.expected_mm), half_depth_mm, lead.motion)
-    prior = find_motion_prior(lead, hands, travel_blocks(room_mm, block_mm), room_mm)
+    prior = find_motion_prior(lead, hands, blocks, room_mm)
     lead = replace(
         lead, errors=replace(lead.errors, bias_sd=np.append(prior.bias_sd, lead.errors.bias_sd[5]))
     )

@@ -1,17 +1,17 @@
 """The graph of several views that are tied to each other."""
 
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
 from sonosweep.core.arrays import Floats, Ints
-from sonosweep.core.geometry import invert, rotvec_translation_from_pose
+from sonosweep.core.geometry import invert
+from sonosweep.core.threads import thread_map
 from sonosweep.tracking.factors.relative_pose import RelativePoses
-from sonosweep.tracking.factors.view_match import REFLECTION, STRAINS, Meeting
+from sonosweep.tracking.factors.view_match import REFLECTION, STRAINS, Meeting, ViewMatch
 from sonosweep.tracking.graph.factor import Factor
 from sonosweep.tracking.graph.marginals import error_modes
-from sonosweep.tracking.graph.solver import solve
+from sonosweep.tracking.graph.solver import NormalEquations, Solution, solve
 from sonosweep.tracking.graph.variables import SharedParameters, State
 from sonosweep.tracking.measured_sweep import MeasuredSweep
 from sonosweep.tracking.options import Priors
@@ -20,14 +20,10 @@ from sonosweep.tracking.views.arrangement import FIXED, MOVING, Arrangement
 from sonosweep.tracking.views.comparison import Comparison
 from sonosweep.tracking.views.matches import Matcher
 from sonosweep.tracking.views.member import Member
-from sonosweep.tracking.views.stack import FINE, MEDIUM
+from sonosweep.tracking.views.stack import FINE, MEDIUM, Stack
 from sonosweep.tracking.views.view import travel
 
-_SCHEDULE = (
-    (MEDIUM, 3),
-    (FINE, 2),
-    (FINE, 3),
-)  # levels and their rounds; each judges the match anew
+_STAGES = (((MEDIUM,), 4), ((MEDIUM, FINE), 5))  # the levels to choose from, and the rounds
 _LOOSE = np.array([[0.3] * 3 + [20.0] * 3])  # radians and mm: keeps a view where the search put it
 
 
@@ -52,75 +48,107 @@ class Joint:
 
 
 def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
-    """The first member, and those that the links tie to it."""
+    """The first member, and those that the links tie to it.
+
+    Each stage makes the sweeps' factors anew at the scale found so far, and judges the matches anew.
+    """
     starts, is_reflected = _first_poses(links)
-    firsts = dict(zip(starts, accumulate(map(len, starts.values()), initial=0), strict=False))
-    nodes = {number: firsts[number] + np.arange(len(poses)) for number, poses in starts.items()}
+    ends = np.cumsum([len(poses) for poses in starts.values()])
+    nodes = dict(zip(starts, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+    state = State(np.concatenate([*starts.values()]), np.zeros(STRAINS * len(links)))
+    ties = [
+        _Tie(link, nodes[link.fixed], nodes[link.moving], STRAINS * number + np.arange(STRAINS))
+        for number, link in enumerate(links)
+    ]
+    loose = [tie.loose(state) for tie in ties]
     crossed = {
         n for link in links if link.arrangement.is_crossing for n in (link.fixed, link.moving)
     }
-    state = State(np.concatenate([*starts.values()]), np.zeros(STRAINS * len(links)))
-    meetings = [
-        Meeting(is_reflected=link.arrangement.is_mirrored, shared=STRAINS * n + np.arange(STRAINS))
-        for n, link in enumerate(links)
-    ]
-    loose = [_loose(state, nodes[link.fixed], nodes[link.moving]) for link in links]
-
-    def poses_of(number: int, keys: tuple[Ints, Ints], by_search: bool) -> tuple[Floats, Floats]:
-        link = links[number]
-        if by_search:
-            return link.arrangement.poses(*keys)
-        return meetings[number].poses(
-            state, firsts[link.fixed] + keys[0], firsts[link.moving] + keys[1]
-        )
-
-    for stage, (level, rounds) in enumerate(_SCHEDULE):
+    for stage, (levels, rounds) in enumerate(_STAGES):
         shared = SharedParameters()
         strains = state.shared[shared.take(STRAINS * len(links))]
         graphs: dict[int, SweepGraph] = {}
         known: dict[int, Priors] = {}
         for number, own in nodes.items():
-            if isinstance(source := members[number].source, MeasuredSweep):
+            if isinstance(sweep := members[number].source, MeasuredSweep):
                 known[number] = members[number].as_seen(state.nodes[own], number in crossed)
                 graphs[number] = sweep_graph(
-                    source.evidence, source.region, known[number], shared, firsts[number]
+                    sweep.evidence, sweep.region, known[number], shared, own[0]
                 )
         state = State(state.nodes, np.pad(strains, (0, shared.count - len(strains))))
-        own_factors: list[Factor] = [
-            *loose,
-            *(f for graph in graphs.values() for f in graph.factors),
-        ]
-        stacks = {
-            n: members[n].view.stack(level, _log_length(state.nodes[own]))
-            for n, own in nodes.items()
-        }
-        keys = [(stacks[link.fixed].keys, stacks[link.moving].keys) for link in links]
-        matchers = [
-            Matcher.of(stacks[link.fixed], stacks[link.moving], *poses_of(n, keys[n], stage == 0))
-            for n, link in enumerate(links)
-        ]
-        for round_ in range(rounds):
-            matches, seen = [], []
-            for n, link in enumerate(links):
-                poses = poses_of(n, keys[n], stage == round_ == 0)
-                match, compared = matchers[n].factor(
-                    poses, meetings[n], (firsts[link.fixed], firsts[link.moving])
-                )
-                matches.append(match)
-                seen.append((compared, poses))
-            solution = solve(
-                [*own_factors, *matches], state, 6 if round_ == 0 else 1, settled_sd=0.1
-            )
-            state = solution.state
+        factors: list[Factor] = [*loose, *(one for each in graphs.values() for one in each.factors)]
+        at = state if stage else None
+        matchers = [tie.matcher(levels, state, at) for tie in ties]
+        for _ in range(rounds):
+            matches = [
+                tie.matches(each, at, True)[0] for tie, each in zip(ties, matchers, strict=True)
+            ]
+            at = state = solve([*factors, *matches], state, 1 if at else 6, settled_sd=0.1).state
 
+    last = [tie.matches(each, state, False) for tie, each in zip(ties, matchers, strict=True)]
+    solution = Solution(
+        state, NormalEquations([*factors, *(each[0] for each in last)], state), True, 0
+    )
     knots = np.concatenate([np.append(graph.nodes[0], graph.knots) for graph in graphs.values()])
-    modes = error_modes(solution, knots, members[0].view.side_mm / 2.5)
-    origin_mm = graphs[0].centre_mm
+    modes = error_modes(
+        solution, knots, float(np.linalg.norm(members[0].source.region.points_mm.std(axis=0)))
+    )
     posteriors = {
-        number: Posterior(graph, graph.poses(solution, origin_mm), graph.uncertainty(modes), True)
+        number: Posterior(
+            graph, graph.poses(solution, graphs[0].centre_mm), graph.uncertainty(modes), True
+        )
         for number, graph in graphs.items()
     }
-    return Joint(posteriors, known, is_reflected, seen)
+    return Joint(posteriors, known, is_reflected, [each[1:] for each in last])
+
+
+@dataclass(frozen=True, eq=False)
+class _Tie:
+    """A link's place in the graph: both views' nodes, and its `shared` parameters.
+
+    Where its methods get no state to look from, they look from where the search put the views.
+    """
+
+    link: Link
+    fixed: Ints
+    moving: Ints
+    shared: Ints
+
+    @property
+    def _meeting(self) -> Meeting:
+        return Meeting(is_reflected=self.link.arrangement.is_mirrored, shared=self.shared)
+
+    def loose(self, state: State) -> RelativePoses:
+        pair = np.array([[nodes[len(nodes) // 2] for nodes in (self.fixed, self.moving)]])
+        return RelativePoses(pair, state.between(pair)[0], _LOOSE)
+
+    def matcher(self, levels: tuple[float, ...], state: State, at: State | None) -> Matcher:
+        """That of the level which tells most."""
+        found = self.link.arrangement
+        views = (
+            (found.fixed, _log_length(state.nodes[self.fixed])),
+            (found.moving, _log_length(state.nodes[self.moving])),
+        )
+
+        def on(level: float) -> Matcher:
+            fixed, moving = (view.stack(level, log_length) for view, log_length in views)
+            return Matcher.of(fixed, moving, *self._poses(fixed, moving, at))
+
+        return max(thread_map(on, levels), key=lambda each: each.worth)
+
+    def matches(
+        self, matcher: Matcher, at: State | None, is_stepping: bool
+    ) -> tuple[ViewMatch, Comparison, tuple[Floats, Floats]]:
+        poses, firsts = (
+            self._poses(matcher.fixed, matcher.moving, at),
+            (self.fixed[0], self.moving[0]),
+        )
+        return *matcher.factor(poses, self._meeting, firsts, is_stepping), poses
+
+    def _poses(self, fixed: Stack, moving: Stack, at: State | None) -> tuple[Floats, Floats]:
+        if at is None:
+            return self.link.arrangement.poses(fixed.keys, moving.keys)
+        return self._meeting.poses(at, self.fixed[fixed.keys], self.moving[moving.keys])
 
 
 def _first_poses(links: list[Link]) -> tuple[dict[int, Floats], dict[int, bool]]:
@@ -141,15 +169,6 @@ def _first_poses(links: list[Link]) -> tuple[dict[int, Floats], dict[int, bool]]
     return {
         n: REFLECTION @ poses if is_reflected[n] else poses for n, poses in placed.items()
     }, is_reflected
-
-
-def _loose(state: State, first: Ints, second: Ints) -> RelativePoses:
-    pair = np.array([[first[len(first) // 2], second[len(second) // 2]]])
-    return RelativePoses(
-        pair,
-        rotvec_translation_from_pose(invert(state.nodes[pair[:, 0]]) @ state.nodes[pair[:, 1]]),
-        _LOOSE,
-    )
 
 
 def _log_length(poses: Floats) -> float:

@@ -21,14 +21,17 @@ _TILES, _STILL_TILES = (6, 10), (10, 16)
 _PARTS, _STILL_PARTS = (5, 3, 5), (1, 5, 8)  # that err independently
 _ABSORBED = 2.0  # the fit itself has taken up about half of the parts' scatter
 _CHANCE = 2.0  # standard errors of K that chance may have made
+_STEADY, _STIFFEST = 0.5, 4.0
 _BEST = 0.9  # no tile's correlation counts for more
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Matcher:
     """Two stacks, with each tile's own correlation as its `gains`.
 
     `scaling` turns the gradients' information into the sandwich, and `pulling` their pulls.
+    `least_curvature` is K's smallest share of what the gradients promise, and `worth` the logarithm
+    of the determinant of all the information.
     """
 
     fixed: Stack
@@ -36,6 +39,8 @@ class Matcher:
     gains: Floats
     scaling: Floats
     pulling: Floats
+    least_curvature: float
+    worth: float
 
     @classmethod
     def of(
@@ -68,20 +73,31 @@ class Matcher:
         weighing = curvature @ np.linalg.inv(scatter)
         colour = np.linalg.inv(whiten)
         return cls(
-            fixed,
-            moving,
-            gains,
-            colour @ _power(weighing @ curvature, 0.5) @ whiten,
-            colour @ weighing @ whiten,
+            fixed=fixed,
+            moving=moving,
+            gains=gains,
+            scaling=colour @ _power(weighing @ curvature, 0.5) @ whiten,
+            pulling=colour @ weighing @ whiten,
+            least_curvature=float(np.linalg.eigvalsh(curvature)[0]),
+            worth=float(np.linalg.slogdet(colour @ weighing @ curvature @ colour)[1]),
         )
 
     def factor(
-        self, poses: tuple[Floats, Floats], meeting: Meeting, first_nodes: tuple[int, int]
+        self,
+        poses: tuple[Floats, Floats],
+        meeting: Meeting,
+        first_nodes: tuple[int, int],
+        is_stepping: bool,
     ) -> tuple[ViewMatch, Comparison]:
-        """The matches as seen from these poses, between views whose nodes start at these."""
+        """The matches as seen from these poses, between views whose nodes start at these.
+
+        For a step, a faint match is made stiffer, since some of its parts answer far more than K.
+        """
         seen = _compared(self.fixed, self.moving, *poses)
         information, pulls = _weighted(seen, self.gains)
         information = self.scaling @ information @ self.scaling.T
+        if is_stepping:
+            information *= np.clip(_STEADY / self.least_curvature, 1, _STIFFEST)
         ridge = 1e-3 * np.trace(information, axis1=1, axis2=2) + 1e-12
         roots = np.linalg.cholesky(information + ridge[:, None, None] * np.eye(3)).mT
         targets = roots @ seen.landed_mm(*poses)[..., None]

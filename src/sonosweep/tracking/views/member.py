@@ -88,5 +88,5 @@ class Member:
         lead, (along_mm, fans) = self.source.evidence.lead, travel(poses).T
         linked = lead.measured.linked
         scale = abs(np.diff(along_mm)[linked]).sum() / abs(lead.steps[linked, 5]).sum()
-        fan_deg = float(np.degrees(fans[-1])) if is_crossed else None
-        return replace(self.source.known, seen_scale=float(scale), seen_fan_deg=fan_deg)
+        tilts = np.diff(fans) if is_crossed else None
+        return replace(self.source.known, seen_scale=float(scale), seen_tilts=tilts)
