@@ -106,7 +106,7 @@ class Arrangement:
                 * flat
                 @ (seen.information @ jacobians).reshape(-1, _UNKNOWNS)
             )
-            gradient = weight * flat @ seen.gradients(gain).ravel() - stiffness * found.numbers
+            gradient = weight * flat @ seen.pulls.ravel() - stiffness * found.numbers
             step = np.linalg.solve(information + np.diag(stiffness + damping), gradient)
             found = replace(found, numbers=found.numbers + step)
             if np.sqrt(np.mean((jacobians @ step) ** 2)) < _SETTLED * stacks[0].smoothing_mm:

@@ -10,7 +10,8 @@ from sonosweep.core.kernels import kernel
 from sonosweep.tracking.views.stack import Stack
 
 # A tile's sums over its samples, of a (the fixed view), b (the moving one) and a's gradient g.
-_COUNT, _AA, _BB, _AB, _X, _Y, _KEY, _BG, _AG, _GG, _SUMS = 0, 1, 2, 3, 4, 5, 6, 7, 10, 13, 22
+_COUNT, _AA, _BB, _AB, _X, _Y, _KEY, _PULL, _GG, _SUMS = 0, 1, 2, 3, 4, 5, 6, 7, 10, 19
+_USUAL_GAIN = 0.7  # of a in b, where b has no gradient to speak for it
 _MIN_SAMPLES = 3
 
 
@@ -37,7 +38,9 @@ class Comparison:
         stride = 2 if len(moving.keys) > 1 else 1
         sums = np.zeros((len(moving.keys), *tiles, _SUMS))
         between = np.linalg.inv(fixed_poses) @ moving_poses[:, None]
-        _sum_tiles(fixed.values, fixed.grid, moving.values, moving.grid, between, stride, sums)
+        spans = np.zeros_like(moving_poses)
+        spans[1:-1] = np.linalg.solve(moving_poses[1:-1], moving_poses[2:] - moving_poses[:-2])
+        _sum_tiles(fixed.values, fixed.grid, moving.values, moving.grid, between, spans, stride, sums)
         return cls(sums, fixed, moving, stride)
 
     @cached_property
@@ -92,11 +95,13 @@ class Comparison:
         """The sum of g g' in each shared tile: (tiles, 3, 3)."""
         return self._tiles[:, _GG:].reshape(-1, 3, 3)
 
-    def gradients(self, gains: Floats | float) -> Floats:
-        """The sum of (b - gain a) g in each shared tile, which points to where it fits better."""
-        return np.asarray(
-            self._tiles[:, _BG:_AG] - np.reshape(gains, (-1, 1)) * self._tiles[:, _AG:_GG]
-        )
+    @property
+    def pulls(self) -> Floats:
+        """For each shared tile, the way to where it fits better: the sum of (b a' - a b') / 2.
+
+        With a's gradient alone, the edges of its noise would draw the moving view inwards.
+        """
+        return self._tiles[:, _PULL:_GG]
 
     def landed_mm(self, fixed_poses: Floats, moving_poses: Floats) -> Floats:
         """Each shared tile's centroid in its nearest fixed frame: (..., tiles, 3)."""
@@ -109,11 +114,6 @@ class Comparison:
 def correlations(sums: Floats) -> Floats:
     """Of a and b, from the sums of any tiles."""
     return np.asarray(sums[..., _AB] / np.sqrt(sums[..., _AA] * sums[..., _BB] + 1e-12))
-
-
-def products(sums: Floats) -> Floats:
-    """The sum of a b, from the sums of any tiles."""
-    return sums[..., _AB]
 
 
 @kernel
@@ -134,20 +134,42 @@ def _read(slab: Singles, grid: Floats, x: float, y: float) -> tuple[float, float
 
 
 @kernel
+def _slopes(
+    slabs: Singles, grid: Floats, span: Floats, key: int, row: int, col: int
+) -> tuple[float, float, float]:
+    """Central differences along x, y and z, and NaN where a neighbour is missing."""
+    by_x = by_y = by_z = np.nan
+    if 0 < col < slabs.shape[2] - 1:
+        by_x = (slabs[key, row, col + 1] - slabs[key, row, col - 1]) / (2 * grid[2])
+    if 0 < row < slabs.shape[1] - 1:
+        by_y = (slabs[key, row + 1, col] - slabs[key, row - 1, col]) / (2 * grid[3])
+    x, y = grid[0] + col * grid[2], grid[1] + row * grid[3]
+    z_mm = span[2, 0] * x + span[2, 1] * y + span[2, 3]
+    if abs(z_mm) > grid[2]:
+        slid = by_x * (span[0, 1] * y + span[0, 3]) + by_y * (span[1, 0] * x + span[1, 3])
+        by_z = (slabs[key + 1, row, col] - slabs[key - 1, row, col] - slid) / z_mm
+    return by_x, by_y, by_z
+
+
+@kernel
 def _sum_tiles(
     fixed: Singles,
     fixed_grid: Floats,
     moving: Singles,
     moving_grid: Floats,
     between: Floats,
+    spans: Floats,
     stride: int,
     sums: Floats,
 ) -> None:
-    """Find the two fixed slabs between which each moving sample lies, and blend them."""
+    """Find the two fixed slabs between which each moving sample lies, and blend them.
+
+    `spans` take a point of a moving slab to the way from the slab before to the one after.
+    """
     count, rows, cols = moving.shape
     last, near = len(fixed) - 2, 0
     for key in range(count):
-        to = between[key]
+        to, span = between[key], spans[key]
         for col in range(key % stride, cols, stride):
             x = moving_grid[0] + col * moving_grid[2]
             for row in range(col // stride % stride, rows, stride):
@@ -191,8 +213,13 @@ def _sum_tiles(
                 tile[_X] += x
                 tile[_Y] += y
                 tile[_KEY] += near + share
+                own = _slopes(moving, moving_grid, span, key, row, col)
                 for i in range(3):
-                    tile[_BG + i] += b * slopes[i]
-                    tile[_AG + i] += a * slopes[i]
+                    axis = to[near, 0, i], to[near, 1, i], to[near, 2, i]
+                    along = slopes[0] * axis[0] + slopes[1] * axis[1] + slopes[2] * axis[2]
+                    pull = (b * along - a * own[i]) / 2
+                    if np.isnan(pull):
+                        pull = (b - _USUAL_GAIN * a) * along
                     for j in range(3):
+                        tile[_PULL + j] += pull * axis[j]
                         tile[_GG + 3 * i + j] += slopes[i] * slopes[j]

@@ -124,9 +124,7 @@ def _weighted(seen: Comparison, gains: Floats) -> tuple[Floats, Floats]:
     """The information and the pull of each shared tile, were b its gain times a plus noise."""
     gain = gains[seen.shared]
     weights = gain / (1 - gain**2)
-    return (gain * weights)[:, None, None] * seen.information, weights[:, None] * seen.gradients(
-        gain
-    )
+    return (gain * weights)[:, None, None] * seen.information, weights[:, None] * seen.pulls
 
 
 def _parts(seen: Comparison) -> Ints:
