@@ -96,7 +96,7 @@ def beside_tilts(band: BandEvidence, tilts: Floats, blocks: Bools) -> BandEviden
     misses, travels_mm = blocks @ (band.steps[:, 0] - tilts), blocks @ abs(band.steps[:, 5]) + 1e-9
     misses -= travels_mm * misses.sum() / travels_mm.sum()
     walk_sd = band.errors.walk_sd.copy()
-    walk_sd[0] = np.hypot(walk_sd[0], np.sqrt(np.mean(misses**2 / travels_mm)))
+    walk_sd[0] = max(walk_sd[0], np.sqrt(np.mean(misses**2 / travels_mm)))
     return replace(band, errors=replace(band.errors, walk_sd=walk_sd))
 
 

@@ -9,6 +9,14 @@ _MAX_MODES = 48
 _KEPT_VARIANCE = 0.9999
 
 
+def shared_modes(solution: Solution, places: Ints) -> Floats:
+    """The nodes' errors, were these shared parameters truly one prior deviation from zero."""
+    picks = np.eye(len(solution.state.shared))[:, places]
+    no_nodes = np.zeros((6 * (len(solution.state.nodes) - 1), len(places)))
+    columns = solution.equations.solve(no_nodes, picks)[0]
+    return np.pad(columns.T.reshape(len(places), -1, 6), ((0, 0), (1, 0), (0, 0)))
+
+
 def error_modes(solution: Solution, knots: Ints, reach_mm: float) -> Floats:
     """Independent errors of one deviation each, (modes, nodes, 6), as twists on the right.
 

@@ -10,7 +10,9 @@ from sonosweep.core.kernels import kernel
 from sonosweep.tracking.views.stack import Stack
 
 # A tile's sums over its samples, of a (the fixed view), b (the moving one) and a's gradient g.
-_COUNT, _AA, _BB, _AB, _X, _Y, _KEY, _PULL, _GG, _SUMS = 0, 1, 2, 3, 4, 5, 6, 7, 10, 19
+# _ALONG starts the same three products as _AA does, of both views' slopes along the fixed sweep.
+_AA, _BB, _AB, _ALONG, _COUNT, _X, _Y, _KEY, _PULL, _GG, _SUMS = 0, 1, 2, 3, 6, 7, 8, 9, 10, 13, 22
+_SLOPE_CELL = 2.5  # pixels to one independent slope, along each axis
 _USUAL_GAIN = 0.7  # of a in b, where b has no gradient to speak for it
 _MIN_SAMPLES = 3
 
@@ -40,7 +42,9 @@ class Comparison:
         between = np.linalg.inv(fixed_poses) @ moving_poses[:, None]
         spans = np.zeros_like(moving_poses)
         spans[1:-1] = np.linalg.solve(moving_poses[1:-1], moving_poses[2:] - moving_poses[:-2])
-        _sum_tiles(fixed.values, fixed.grid, moving.values, moving.grid, between, spans, stride, sums)
+        _sum_tiles(
+            fixed.values, fixed.grid, moving.values, moving.grid, between, spans, stride, sums
+        )
         return cls(sums, fixed, moving, stride)
 
     @cached_property
@@ -68,6 +72,13 @@ class Comparison:
     def score(self) -> float:
         """Fisher's z of the correlation: about N(0, 1) for unrelated views at a place given before."""
         return float(np.arctanh(min(self.correlation, 0.99)) * np.sqrt(self.independent_samples))
+
+    @property
+    def landmark_score(self) -> float:
+        """The same of how both change along the fixed sweep, to which layers and fibres add little."""
+        cell = _SLOPE_CELL ** (2 if len(self.moving.keys) == 1 else 3)
+        alike = min(float(correlations(self._totals[_ALONG:])), 0.99)
+        return float(np.arctanh(alike) * np.sqrt(self.samples * self.stride**2 / cell))
 
     @cached_property
     def shared(self) -> Bools:
@@ -214,12 +225,18 @@ def _sum_tiles(
                 tile[_Y] += y
                 tile[_KEY] += near + share
                 own = _slopes(moving, moving_grid, span, key, row, col)
+                own_across = 0.0
                 for i in range(3):
                     axis = to[near, 0, i], to[near, 1, i], to[near, 2, i]
                     along = slopes[0] * axis[0] + slopes[1] * axis[1] + slopes[2] * axis[2]
                     pull = (b * along - a * own[i]) / 2
                     if np.isnan(pull):
                         pull = (b - _USUAL_GAIN * a) * along
+                    else:
+                        own_across += own[i] * axis[2]
                     for j in range(3):
                         tile[_PULL + j] += pull * axis[j]
                         tile[_GG + 3 * i + j] += slopes[i] * slopes[j]
+                tile[_ALONG + _AA] += across * across
+                tile[_ALONG + _BB] += own_across * own_across
+                tile[_ALONG + _AB] += across * own_across

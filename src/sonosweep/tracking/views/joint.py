@@ -8,13 +8,14 @@ from sonosweep.core.arrays import Floats, Ints
 from sonosweep.core.geometry import invert
 from sonosweep.core.threads import thread_map
 from sonosweep.tracking.factors.relative_pose import RelativePoses
-from sonosweep.tracking.factors.view_match import REFLECTION, STRAINS, Meeting, ViewMatch
+from sonosweep.tracking.factors.view_match import REFLECTION, STRAIN_SD, STRAINS, Meeting, ViewMatch
 from sonosweep.tracking.graph.factor import Factor
-from sonosweep.tracking.graph.marginals import error_modes
+from sonosweep.tracking.graph.marginals import error_modes, shared_modes
 from sonosweep.tracking.graph.solver import NormalEquations, Solution, solve
 from sonosweep.tracking.graph.variables import SharedParameters, State
 from sonosweep.tracking.measured_sweep import MeasuredSweep
 from sonosweep.tracking.options import Priors
+from sonosweep.tracking.parameters import PARAMETERS
 from sonosweep.tracking.posterior import Posterior, SweepGraph, sweep_graph
 from sonosweep.tracking.views.arrangement import FIXED, MOVING, Arrangement
 from sonosweep.tracking.views.comparison import Comparison
@@ -93,6 +94,9 @@ def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
     modes = error_modes(
         solution, knots, float(np.linalg.norm(members[0].source.region.points_mm.std(axis=0)))
     )
+    across = np.concatenate([tie.shared[:2] for tie in ties])
+    stretches = shared_modes(solution, across) * PARAMETERS.view_stretch_sd / STRAIN_SD[0]
+    modes = np.concatenate([modes, stretches])
     posteriors = {
         number: Posterior(
             graph, graph.poses(solution, graphs[0].centre_mm), graph.uncertainty(modes), True

@@ -1,4 +1,8 @@
-"""Whether two views show one anatomy in just one way, and how."""
+"""Whether two views show one anatomy in just one way, and how.
+
+Any two scans of a body share layers, and so correlate somewhere. A place counts only if landmarks
+along the sweep agree there too, and if it leads every other place that the search has found.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,9 +22,8 @@ _ANCHORS = (0.0, -0.25, 0.25)  # shares of the moving view, from its middle
 _STARTS, _PARALLEL_STARTS, _EXTENDED, _FINALISTS = 14, 5, 4, 6
 _TRIAL_SLABS = 8
 _ELSEWHERE = 1 / 16  # of the picture's side
-
-
-_LEAST_SCORE, _LEAD, _MARGIN = 9, 1.25, 2
+# `python -m benchmarks.views` shows how far unrelated views, real and simulated, stay under these.
+_LEAST_SCORE, _LEAST_LANDMARKS, _LEAD = 9.0, 7.0, 1.25
 
 
 class Failure(IntEnum):
@@ -31,23 +34,32 @@ class Failure(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Tried:
+class Place:
     arrangement: Arrangement
     seen: Comparison
+
+    @property
+    def merit(self) -> float:
+        return self.seen.score + self.seen.landmark_score
 
 
 def tie(fixed: View, moving: View) -> Arrangement | Failure:
     """The one way in which the moving view lies in the fixed sweep, or why there is none."""
-    for found in candidates(fixed, moving):
-        scores = [each.seen.score for each in found] + [0, 0]
-        if scores[0] > max(_LEAST_SCORE, _LEAD * scores[1], scores[1] + _MARGIN):
-            return found[0].arrangement
-    return Failure.AMBIGUOUS if scores[0] > _LEAST_SCORE else Failure.UNLIKE
+    failure = Failure.UNLIKE
+    for best, *rivals in filter(None, places(fixed, moving)):
+        if best.seen.score < _LEAST_SCORE:
+            continue
+        leads = all(best.merit > _LEAD * rival.merit for rival in rivals)
+        if leads and best.seen.landmark_score > _LEAST_LANDMARKS:
+            return best.arrangement
+        failure = Failure.AMBIGUOUS
+    return failure
 
 
-def candidates(fixed: View, moving: View) -> Iterator[list[Tried]]:
+def places(fixed: View, moving: View) -> Iterator[list[Place]]:
+    """The distinct places found so far, best first, after a search from each of a few slabs."""
     keys = moving.stack(COARSE, moving.shape[LOG_LENGTH]).keys
-    found: list[Tried] = []
+    found: list[Place] = []
     for index in dict.fromkeys(int(abs(moving.shares[keys] - at).argmin()) for at in _ANCHORS):
         starts = crossing_starts(fixed, moving, index, _STARTS)
         if not moving.is_still:
@@ -59,18 +71,18 @@ def candidates(fixed: View, moving: View) -> Iterator[list[Tried]]:
         yield found
 
 
-def _refined(starts: list[Arrangement], level: float, rounds: int) -> list[Tried]:
-    def refine(start: Arrangement) -> Tried:
+def _refined(starts: list[Arrangement], level: float, rounds: int) -> list[Place]:
+    def refine(start: Arrangement) -> Place:
         found = start.refined(level, rounds)
-        return Tried(found, found.compared(level))
+        return Place(found, found.compared(level))
 
     return thread_map(refine, starts)
 
 
-def _distinct(tried: list[Tried]) -> list[Tried]:
+def _distinct(found: list[Place]) -> list[Place]:
     """Best first, without those that are a better one again."""
-    kept: list[Tried] = []
-    for each in sorted(tried, key=lambda each: -each.seen.score):
+    kept: list[Place] = []
+    for each in sorted(found, key=lambda each: -each.merit):
         limit_mm = _ELSEWHERE * each.arrangement.fixed.side_mm
         if all(one.arrangement.apart_mm(one.seen, each.arrangement) > limit_mm for one in kept):
             kept.append(each)
@@ -82,23 +94,23 @@ def _extended(slab: Arrangement) -> Arrangement:
     fixed, one = slab.stacks(COARSE)
     view, node = slab.moving, int(one.keys[0])
     moving = view.stack(COARSE, view.shape[LOG_LENGTH])
-    first_poses, (pose,) = slab.poses(fixed.keys, one.keys)
-    pose = pose / np.linalg.norm(pose[:3], axis=0) ** [1, 1, 1, 0]
+    fixed_poses, (pose,) = slab.poses(fixed.keys, one.keys)
+    pose[:3, 1] /= np.linalg.norm(pose[:3, 1])  # without its strain
     best_score, best = -np.inf, (view.shape, pose)
     for shape in plausible_shapes(view):
-        runs_mm = abs(view.shares[moving.keys] - view.shares[node]) * np.exp(shape[LOG_LENGTH])
-        near = np.flatnonzero(runs_mm < fixed.grid[2] * fixed.values.shape[2] / 2)
+        runs_mm = (view.shares[moving.keys] - view.shares[node]) * np.exp(shape[LOG_LENGTH])
+        near = np.flatnonzero(abs(runs_mm) < slab.fixed.thumbnails.half_size_mm[0])
         if len(near) < 2:
             continue
         some = moving.select(slice(near[0], near[-1] + 1, len(near) // _TRIAL_SLABS + 1))
         poses = view.poses(shape, np.append(node, some.keys))
-        from_node = np.linalg.inv(poses[0]) @ poses[1:]
+        from_node, apart_mm = (
+            np.linalg.inv(poses[0]) @ poses[1:],
+            np.ptp(runs_mm[near]) / len(some.keys),
+        )
         for way in (pose, pose * [1, 1, -1, 1]):
-            seen = Comparison.of(fixed, first_poses, some, way @ from_node)
-            score = seen.correlation * np.sqrt(
-                seen.samples * (near[-1] - near[0]) / len(some.keys) * np.exp(shape[LOG_LENGTH])
-            )
-            if score > best_score:
+            seen = Comparison.of(fixed, fixed_poses, some, way @ from_node)
+            if (score := seen.correlation * np.sqrt(seen.samples * apart_mm)) > best_score:
                 best_score, best = score, (shape, way)
     shapes = np.append(slab.numbers[FIXED], best[0])
     return Arrangement.of(slab.fixed, view, shapes, node, best[1], is_crossing=True)
