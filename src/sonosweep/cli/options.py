@@ -124,7 +124,7 @@ class EvidenceFlags(TrackingFlags):
     def read(self, reading: ReadFlags) -> dict[str, Any]:
         """The keywords, with crossing views read as the sweep is, but whole."""
         whole = replace(reading, frames=None)
-        return self.keywords() | {"cross": self.cross and [whole.read(each) for each in self.cross]}
+        return self.keywords() | {"cross": [whole.read(each) for each in self.cross or ()] or None}
 
 
 @_group("Blending the frames")

@@ -92,7 +92,7 @@ def band_evidence(
 
 
 def beside_tilts(band: BandEvidence, tilts: Floats, blocks: Bools) -> BandEvidence:
-    """The band with its tilt distrusted as far as it strays from `tilts` that another view shows."""
+    """The band with its tilt distrusted as far as it strays from another view's `tilts`."""
     misses, travels_mm = blocks @ (band.steps[:, 0] - tilts), blocks @ abs(band.steps[:, 5]) + 1e-9
     misses -= travels_mm * misses.sum() / travels_mm.sum()
     walk_sd = band.errors.walk_sd.copy()

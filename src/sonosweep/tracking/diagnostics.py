@@ -59,7 +59,7 @@ def posterior_findings(
         ends_mm = transform_points(posterior.poses[[0, -1]], [posterior.graph.centre_mm])
         found_mm = float(np.linalg.norm(ends_mm[1] - ends_mm[0]))
         if abs(found_mm - known.length_mm) > 2.5 * known.length_sd_mm:
-            message = f"The crossing view makes the sweep {found_mm:.1f} mm long, not {known.length_mm:g} mm."
+            message = f"The views make the sweep {found_mm:.1f} mm long, not {known.length_mm:g}."
             yield Finding(
                 FindingCode.LENGTH_DISAGREES, message, "Check --length, and the pixel sizes."
             )

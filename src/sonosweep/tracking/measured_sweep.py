@@ -63,7 +63,7 @@ class MeasuredSweep:
     ) -> Trajectory:
         """The frames' poses, from those of nodes that were found towards +z.
 
-        `is_mirrored` says whether they are to lie the other way, and `is_settled` that this is known.
+        `is_mirrored` says whether they lie the other way, and `is_settled` that this is known.
         """
         findings = [*(self.probe.findings if self.probe else ())]
         findings += posterior_findings(self.evidence, posterior, self.known)

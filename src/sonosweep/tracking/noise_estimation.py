@@ -48,7 +48,7 @@ def estimate_errors(motion: ApparentMotion, block_mm: float) -> BandErrors:
         motion, travel_blocks(abs(motion.steps[:, 5]), block_mm), depths_mm
     )
     unevenness = walk / np.sqrt(motion.range_mm)
-    steady = min(unevenness**2 / given.steady_unevenness, given.max_steady_error)
+    steady = steady_sd(unevenness)
     swaying, on_tissue = _sway_error(motion, depths_mm), motion.tissue.anatomy_share
     in_scale, in_slope = motion.correction * np.array(given.feature_errors)
     down = np.linalg.norm([down, steady, swaying, in_slope, given.tissue_slope * on_tissue])
@@ -84,6 +84,24 @@ def estimate_errors(motion: ApparentMotion, block_mm: float) -> BandErrors:
         wild_sd=np.pad(per_turn * unevenness**2 / given.wild_unevenness, (0, 4)),
         unevenness=unevenness,
     )
+
+
+def steady_sd(unevenness: float) -> float:
+    """The relative error of distance that lasts for as long as the tissue stays the same."""
+    return min(unevenness**2 / PARAMETERS.steady_unevenness, PARAMETERS.max_steady_error)
+
+
+def uneven_scale_mm(motion: ApparentMotion, unevenness: float) -> list[Floats]:
+    """Errors of the steps that one scale cannot mend: it drifts with the tissue, and with speed.
+
+    They matter where another view measures the scale over only a part of the sweep.
+    """
+    along_mm = motion.steps[:, 5]
+    sizes_mm = abs(along_mm) + 1e-9
+    shares = np.cumsum(sizes_mm) / sizes_mm.sum()
+    speeds = np.log(sizes_mm) - np.average(np.log(sizes_mm), weights=sizes_mm)
+    drifts = [np.sqrt(2) * np.cos(np.pi * n * shares) / n for n in (1, 2, 3)]
+    return [steady_sd(unevenness) * each * along_mm for each in (*drifts, 2 * speeds)]
 
 
 def haste_sd(motion: ApparentMotion) -> float:

@@ -85,12 +85,14 @@ class Parameters:
     motor_chance: float = 0.05
     "That a motor moved the probe. Assumed."
 
-    # Two views of one anatomy. All are assumed
+    # Two views of one anatomy
 
     view_strain_sd: float = 0.04
-    "By which one view's pressure squeezes the tissue along the beam, against the other's."
+    "By which one view's pressure squeezes the tissue along the beam, against the other's. Assumed."
     view_stretch_sd: float = 0.015
-    "Of the tissue across the beam in each view, under which no crossing can see."
+    "Of the tissue across the beam, which a crossing takes for length. Assumed."
+    view_tissue_share: float = 0.5
+    "And this share of the band's steady error, which tells living tissue. Real: one limb."
     speckle_lasts: float = 3.4
     "The distance at half correlation in speckle radii, where a search starts. Real: 1.7 to 7."
 

@@ -34,7 +34,7 @@ from sonosweep.tracking.graph.factor import Factor
 from sonosweep.tracking.graph.marginals import error_modes
 from sonosweep.tracking.graph.solver import Solution, solve
 from sonosweep.tracking.graph.variables import SharedParameters, State, successive
-from sonosweep.tracking.noise_estimation import BLOCK_RANGES, travel_blocks
+from sonosweep.tracking.noise_estimation import BLOCK_RANGES, travel_blocks, uneven_scale_mm
 from sonosweep.tracking.options import Priors
 from sonosweep.tracking.parameters import PARAMETERS
 from sonosweep.tracking.sensor import match_sensor
@@ -168,10 +168,11 @@ def sweep_graph(
 
     ends, centre_mm = (int(nodes[0]), int(nodes[-1])), region.centre_mm
     view_spacing_mm = evidence.loops.view_spacing * travel_mm.sum()
-    leading = band_factor(lead, nodes, centre_mm, room_mm, shared, z_modes_mm)
+    uneven_mm = uneven_scale_mm(lead.motion, lead.errors.unevenness) if known.seen_scale else []
+    leading = band_factor(lead, nodes, centre_mm, room_mm, shared, z_modes_mm + uneven_mm)
     factors: list[Factor] = [
         leading,
-        *(band_factor(band, nodes, centre_mm, room_mm, shared) for band in followers),
+        *(band_factor(band, nodes, centre_mm, room_mm, shared, uneven_mm) for band in followers),
         prior.factor(nodes, along_mm, room_mm, shared),
         *(
             revisit_factor(each, nodes, view_spacing_mm, leading.scale)

@@ -97,7 +97,7 @@ def track(
 
 
 def track_sweeps(sweeps: list[Sweep], evidence: MotionEvidence) -> list[TrackedSweep]:
-    """The poses in the first sweep's first frame's space, from all the evidence but the reference."""
+    """The poses in the very first frame's space, from all the evidence but the reference."""
     is_alone = len(sweeps) == 1 and not evidence.views
     evidence = replace(evidence, probe=as_probe(evidence.probe))
     options = [each.tracking_options(not is_alone) for each in evidence.for_each(len(sweeps))]

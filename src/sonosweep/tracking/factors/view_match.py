@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from sonosweep.core.arrays import Floats, Ints
 from sonosweep.core.geometry import point_jacobian
@@ -10,8 +11,8 @@ from sonosweep.tracking.graph.factor import Linearization, Residuals
 from sonosweep.tracking.graph.variables import State
 from sonosweep.tracking.parameters import PARAMETERS
 
-# The shared parameters: the first view's strain along x, and the second's along x and y. Those along
-# x can hardly be told from the other view's length, so the fit gets little of their true freedom.
+# The shared parameters: the first view's strain along x, and the second's along x and y. Those
+# along x can hardly be told from the other view's length, so the fit gets little of their freedom.
 STRAIN_SD = np.array([0.003, 0.003, PARAMETERS.view_strain_sd])
 STRAINS = len(STRAIN_SD)
 REFLECTION = np.diag([1.0, 1.0, -1.0, 1.0])
@@ -34,37 +35,42 @@ class Meeting:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ViewMatch:
-    """`roots @ (a point of the second node, in the first's space) - targets` for each of `pairs`.
+    """`roots @ (where a point of the second view lands in the first) - targets` for many points.
 
-    `points_mm` are (x, y, 0, 1), and `roots`, (pairs, 3, 3), those of each match's information.
+    Each row of `nodes` is two neighbouring frames of the first view and the point's own. It lands
+    at a blend of its places in the two, by `shares`, so that a match says nothing of how far apart
+    they are. `points_mm` are (x, y, 0, 1), and `roots`, (points, 3, 3), those of the information.
     """
 
     meeting: Meeting
-    pairs: Ints
+    nodes: Ints
+    shares: Floats
     points_mm: Floats
     roots: Floats
     targets: Floats
 
     def linearize(self, state: State) -> Linearization:
-        keys, groups = np.unique(self.pairs, axis=0, return_inverse=True)
-        first, second = self.meeting.poses(state, *keys.T)
-        between = (np.linalg.inv(first) @ second)[groups, :3]
-        landed_mm, turns = (between @ self.points_mm[..., None])[..., 0], between[..., :3]
-        by_nodes = [-point_jacobian(landed_mm), turns @ point_jacobian(self.points_mm[:, :3])]
+        keys, groups = np.unique(self.nodes, axis=0, return_inverse=True)
+        first, second = self.meeting.poses(state, keys[:, :2], keys[:, 2:])
+        between = (np.linalg.inv(first) @ second)[groups, :, :3] * self.shares[..., None, None]
+        parts_mm = (between @ self.points_mm[:, None, :, None])[..., 0]
+        landed_mm, turns = parts_mm.sum(axis=1), between[..., :3].sum(axis=1)
+        by_first = -point_jacobian(parts_mm)
+        by_first[..., 3:] *= self.shares[..., None, None]
+        by_second = turns @ point_jacobian(self.points_mm[:, :3])
         by_strains = np.dstack(
-            [-landed_mm * [1, 0, 0], (turns * self.points_mm[:, None, :3])[..., :2]]
+            [-landed_mm * [1, 0, 0], turns[..., :2] * self.points_mm[:, None, :2]]
         )
         each = Residuals(
-            keys=self.pairs,
+            keys=self.nodes,
             values=(self.roots @ landed_mm[..., None])[..., 0] - self.targets,
-            by_nodes=np.stack([self.roots @ part for part in by_nodes], axis=1),
+            by_nodes=self.roots[:, None] @ np.concatenate([by_first, by_second[:, None]], axis=1),
             shared=self.meeting.shared,
             by_shared=self.roots @ by_strains * STRAIN_SD,
         ).linearization()
-        order = np.argsort(groups)
-        starts = np.searchsorted(groups[order], np.arange(len(keys)))
+        summing = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
         information, gradient, coupling = (
-            np.add.reduceat(part[order], starts)
+            (summing @ part.reshape(len(groups), -1)).reshape(-1, *part.shape[1:])
             for part in (each.information, each.gradient, each.coupling)
         )
         return replace(

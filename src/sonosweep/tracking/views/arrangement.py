@@ -25,8 +25,8 @@ class Arrangement:
     """The `moving` view in the space of the `fixed` one's arc.
 
     `placement` holds a reflection if the moving probe went towards its own -z. With `only`, just
-    the slab at that node of the moving view counts. Views that do not cross cannot measure the fixed
-    one's shape, which is then held.
+    the slab at that node of the moving view counts. Views that do not cross cannot measure the
+    fixed one's shape, which is then held.
     """
 
     fixed: View
@@ -80,11 +80,13 @@ class Arrangement:
     def apart_mm(self, seen: Comparison, other: "Arrangement") -> float:
         """How far the other parts the tissue that meets in a comparison of this one, as an RMS."""
         nodes = seen.fixed.keys, seen.moving.keys
-        moves = seen.landed_mm(*other.poses(*nodes)) - seen.landed_mm(*self.poses(*nodes))
+        own, others = self.poses(*nodes), other.poses(*nodes)
+        shares = seen.shares(*own)
+        moves = seen.landed_mm(*others, shares) - seen.landed_mm(*own, shares)
         return float(np.sqrt((moves**2).sum() / max(len(moves), 1)))
 
     def refined(self, level: float, rounds: int) -> "Arrangement":
-        """Gauss-Newton on the correlation, from a start within about two of the level's deviations."""
+        """Gauss-Newton on the correlation, from within about two of the level's deviations."""
         found, stacks = self, self.stacks(level)
         stiffness = np.zeros(_UNKNOWNS)
         stiffness[[2, 3, 6, 7, STRAIN]] = np.power([*_SLIDE_SD * 2, PARAMETERS.view_strain_sd], -2)
@@ -96,7 +98,8 @@ class Arrangement:
             if (gain := seen.correlation) <= 0 or not seen.shared.any():
                 break
             nudged = found.numbers + _NUDGE * np.eye(_UNKNOWNS + 1, _UNKNOWNS, -1)
-            landed_mm = seen.landed_mm(*found.poses(stacks[0].keys, stacks[1].keys, nudged))
+            fixed, moving = found.poses(stacks[0].keys, stacks[1].keys, nudged)
+            landed_mm = seen.landed_mm(fixed, moving, seen.shares(fixed[0], moving[0]))
             jacobians = (landed_mm[1:] - landed_mm[0]).transpose(1, 2, 0) / _NUDGE
             weight = seen.independence * gain / (1.01 - gain**2)
             flat = jacobians.reshape(-1, _UNKNOWNS).T

@@ -20,7 +20,7 @@ _MIN_SAMPLES = 3
 @dataclass(frozen=True, eq=False)
 class Comparison:
     """`sums` is (moving keys, rows of tiles, columns of tiles, sums). Vectors have the axes of the
-    fixed view's nearest frame. Samples lie `stride` pixels apart."""
+    fixed view's frames. Samples lie `stride` pixels apart."""
 
     sums: Floats
     fixed: Stack
@@ -70,12 +70,12 @@ class Comparison:
 
     @property
     def score(self) -> float:
-        """Fisher's z of the correlation: about N(0, 1) for unrelated views at a place given before."""
+        """Fisher's z of the correlation: about N(0, 1) for unrelated views at any one place."""
         return float(np.arctanh(min(self.correlation, 0.99)) * np.sqrt(self.independent_samples))
 
     @property
     def landmark_score(self) -> float:
-        """The same of how both change along the fixed sweep, to which layers and fibres add little."""
+        """The same of how both change along the fixed sweep, which layers and fibres hardly do."""
         cell = _SLOPE_CELL ** (2 if len(self.moving.keys) == 1 else 3)
         alike = min(float(correlations(self._totals[_ALONG:])), 0.99)
         return float(np.arctanh(alike) * np.sqrt(self.samples * self.stride**2 / cell))
@@ -91,9 +91,10 @@ class Comparison:
 
     @cached_property
     def keys(self) -> Ints:
-        """Each shared tile's nearest key in the fixed stack, and its own in the moving one."""
-        nearest = np.rint(self._tiles[:, _KEY] / self._tiles[:, _COUNT]).astype(np.int64)
-        return np.column_stack([nearest, np.nonzero(self.shared)[0]])
+        """For each shared tile, the two fixed slabs round it and then its own: (tiles, 3)."""
+        before = (self._tiles[:, _KEY] / self._tiles[:, _COUNT]).astype(np.int64)
+        before = before.clip(max=len(self.fixed.keys) - 2)
+        return np.column_stack([before, before + 1, np.nonzero(self.shared)[0]])
 
     @cached_property
     def points_mm(self) -> Floats:
@@ -114,11 +115,22 @@ class Comparison:
         """
         return self._tiles[:, _PULL:_GG]
 
-    def landed_mm(self, fixed_poses: Floats, moving_poses: Floats) -> Floats:
-        """Each shared tile's centroid in its nearest fixed frame: (..., tiles, 3)."""
-        in_world = moving_poses[..., self.keys[:, 1], :, :] @ self.points_mm[..., None]
+    def shares(self, fixed_poses: Floats, moving_poses: Floats) -> Floats:
+        """The weights of each shared tile's two fixed slabs, by their nearness: (tiles, 2)."""
+        before, after = self._in_both(fixed_poses, moving_poses)[..., 2].T
+        share = (before / np.maximum(before - after, 1e-9)).clip(-0.5, 1.5)
+        return np.column_stack([1 - share, share])
+
+    def landed_mm(self, fixed_poses: Floats, moving_poses: Floats, shares: Floats) -> Floats:
+        """Each shared tile's centroid in a blend of its two fixed slabs: (..., tiles, 3)."""
         return np.asarray(
-            (np.linalg.inv(fixed_poses)[..., self.keys[:, 0], :3, :] @ in_world)[..., 0]
+            (self._in_both(fixed_poses, moving_poses) * shares[..., None]).sum(axis=-2)
+        )
+
+    def _in_both(self, fixed_poses: Floats, moving_poses: Floats) -> Floats:
+        in_world = moving_poses[..., self.keys[:, 2:], :, :] @ self.points_mm[:, None, :, None]
+        return np.asarray(
+            (np.linalg.inv(fixed_poses)[..., self.keys[:, :2], :3, :] @ in_world)[..., 0]
         )
 
 

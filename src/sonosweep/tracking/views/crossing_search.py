@@ -18,10 +18,10 @@ from sonosweep.tracking.views.view import FAN, LOG_LENGTH, View, arcs
 
 # The grids are as coarse as the smoothing allows. Lengths are shares of the picture's side.
 _ACROSS, _DOWN = 1 / 24, 1 / 36
-_TURNS = 0.14 * np.arange(-2, 3)  # radians from a quarter turn
-_TILTS = 0.13 * np.arange(-1, 2)  # of the picture, out of its plane
-_ROLLS = 0.13 * np.arange(-1, 2)  # and within it
-_SLANTS = 0.12 * np.arange(-6, 7)  # of the lines in the picture
+_TURNS = np.linspace(-0.28, 0.28, 5)  # radians from a quarter turn
+_TILTS = np.linspace(-0.13, 0.13, 3)  # of the picture, out of its plane
+_ROLLS = np.linspace(-0.13, 0.13, 3)  # and within it
+_SLANTS = np.linspace(-0.72, 0.72, 13)  # of the lines in the picture
 _SINKING, _SAGGING = 3, 4  # steps down: of the whole picture, and of a line beside its middle one
 _STRETCHES, _FANS = np.arange(-10, 11) * 0.12, np.radians(np.arange(-6, 7) * 14.0)
 _SHORTEST = 0.2
@@ -105,7 +105,7 @@ def _lines(x_mm: Floats, y_mm: Floats | float, slants: Floats, down_mm: Floats) 
 def _frames_lines(
     view: View, sweep: Stack, columns_mm: Floats, turn: float, y_mm: float, down_mm: Floats
 ) -> Singles:
-    """What each slab shows along each tilt and column, with its sway undone: (keys, lines, down)."""
+    """What each slab shows along each tilt and column, less its sway: (keys, lines, down)."""
     lines = _lines(columns_mm, y_mm, _TILTS[:, None], down_mm).reshape(-1, 2)
     values = []
     for index, node in enumerate(sweep.keys):
@@ -123,7 +123,7 @@ def _evened(lines: Singles) -> Singles:
 
 
 def _paths(view: View, shapes: Floats, half_width_mm: float) -> Floats:
-    """Rows of a shape's log length and fan, the share at the picture's middle, a sign and a roll."""
+    """Rows of a log length, a fan, the share at the picture's middle, a sign and a roll."""
     rows = []
     for shape in shapes:
         length_mm = np.exp(shape[LOG_LENGTH])
@@ -136,7 +136,8 @@ def _paths(view: View, shapes: Floats, half_width_mm: float) -> Floats:
 
 def _peaks(scores: Floats, paths: Floats, side_mm: float, count: int) -> list[int]:
     """The best paths, each some way from the better ones."""
-    scores, peaks = scores.copy(), []
+    scores = scores.copy()
+    peaks: list[int] = []
     while len(peaks) < count and scores.max() > 0:
         peaks.append(best := int(scores.argmax()))
         apart = abs(paths - paths[best])

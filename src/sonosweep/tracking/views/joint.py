@@ -14,6 +14,7 @@ from sonosweep.tracking.graph.marginals import error_modes, shared_modes
 from sonosweep.tracking.graph.solver import NormalEquations, Solution, solve
 from sonosweep.tracking.graph.variables import SharedParameters, State
 from sonosweep.tracking.measured_sweep import MeasuredSweep
+from sonosweep.tracking.noise_estimation import steady_sd
 from sonosweep.tracking.options import Priors
 from sonosweep.tracking.parameters import PARAMETERS
 from sonosweep.tracking.posterior import Posterior, SweepGraph, sweep_graph
@@ -51,7 +52,7 @@ class Joint:
 def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
     """The first member, and those that the links tie to it.
 
-    Each stage makes the sweeps' factors anew at the scale found so far, and judges the matches anew.
+    Each stage makes the sweeps' factors at the scale found so far, and judges the matches anew.
     """
     starts, is_reflected = _first_poses(links)
     ends = np.cumsum([len(poses) for poses in starts.values()])
@@ -95,7 +96,9 @@ def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
         solution, knots, float(np.linalg.norm(members[0].source.region.points_mm.std(axis=0)))
     )
     across = np.concatenate([tie.shared[:2] for tie in ties])
-    stretches = shared_modes(solution, across) * PARAMETERS.view_stretch_sd / STRAIN_SD[0]
+    uneven = max(steady_sd(graph.lead.errors.unevenness) for graph in graphs.values())
+    stretch_sd = np.hypot(PARAMETERS.view_stretch_sd, PARAMETERS.view_tissue_share * uneven)
+    stretches = shared_modes(solution, across) * stretch_sd / STRAIN_SD[0]
     modes = np.concatenate([modes, stretches])
     posteriors = {
         number: Posterior(

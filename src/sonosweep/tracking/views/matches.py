@@ -100,14 +100,16 @@ class Matcher:
             information *= np.clip(_STEADY / self.least_curvature, 1, _STIFFEST)
         ridge = 1e-3 * np.trace(information, axis1=1, axis2=2) + 1e-12
         roots = np.linalg.cholesky(information + ridge[:, None, None] * np.eye(3)).mT
-        targets = roots @ seen.landed_mm(*poses)[..., None]
+        shares = seen.shares(*poses)
+        targets = roots @ seen.landed_mm(*poses, shares)[..., None]
         targets += np.linalg.solve(roots.mT, (pulls @ self.pulling.T)[..., None])
-        nodes = np.column_stack(
-            [self.fixed.keys[seen.keys[:, 0]], self.moving.keys[seen.keys[:, 1]]]
-        )
+        fixed_nodes = first_nodes[0] + self.fixed.keys[seen.keys[:, :2]]
         match = ViewMatch(
             meeting=meeting,
-            pairs=nodes + first_nodes,
+            nodes=np.column_stack(
+                [fixed_nodes, first_nodes[1] + self.moving.keys[seen.keys[:, 2]]]
+            ),
+            shares=shares,
             points_mm=seen.points_mm,
             roots=roots,
             targets=targets[..., 0],

@@ -27,7 +27,10 @@ def parallel_starts(fixed: View, moving: View, index: int, count: int) -> list[A
     sizes_mm = np.array([view.thumbnails.half_size_mm for view in (fixed, moving)])
     cols, half_mm = int(sizes_mm[:, 0].max() / step_mm) + 2, sizes_mm[:, 1].min()
     fixed_y, moving_y = (view.thumbnails.middle_mm(half_mm) for view in (fixed, moving))
-    x_mm, y_mm = np.arange(-cols, cols + 1) * step_mm, np.arange(-half_mm, half_mm, down_mm)
+    x_mm, y_mm = (
+        np.linspace(-cols, cols, 2 * cols + 1) * step_mm,
+        np.arange(-half_mm, half_mm, down_mm),
+    )
     sunk_mm = np.arange(-_SINKING, _SINKING + 1) * down_mm
 
     still = _steadied(fixed, first, x_mm, fixed_y + y_mm)

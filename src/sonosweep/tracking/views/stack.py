@@ -14,7 +14,7 @@ from scipy import fft
 from sonosweep.core.arrays import Bytes, Floats, Ints, Singles
 from sonosweep.core.region import Region
 
-# The smoothing across the beam, as shares of the picture's side: for searching, fitting and finishing.
+# The smoothing across the beam, as shares of the picture's side.
 COARSE, MEDIUM, FINE = 1 / 30, 1 / 55, 1 / 90
 _ASPECT = np.array([1.0, 0.5])  # tissue lies in layers, and echoes resolve depth best
 _HIGH_PASS = 8.0  # times the smoothing
@@ -56,7 +56,7 @@ class Stack:
         """One slab's values at points (..., n, 2), and zero where they are unknown."""
         places = ((points_mm - self.grid[:2]) / self.grid[2:]).astype(np.float32)
         flat = places.reshape(-1, *places.shape[-2:])
-        values = cv2.remap(np.nan_to_num(self.values[index]), flat, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+        values = cv2.remap(np.nan_to_num(self.values[index]), flat, None, cv2.INTER_LINEAR)
         return np.asarray(values.reshape(places.shape[:-1]))
 
 
@@ -75,7 +75,9 @@ class Thumbnails:
         box, size = np.s_[top:bottom, left:right], _size_px(region, FINE * side_mm)
         mask = region.mask[box].astype(np.uint8)
         values = [_shrunk(frames[number][box] * mask, size) for number in numbers]
-        return cls(np.array(values, np.float32), _shrunk(np.float32(mask), size), region, side_mm)
+        return cls(
+            np.array(values, np.float32), _shrunk(mask.astype(np.float32), size), region, side_mm
+        )
 
     @cached_property
     def _box_mm(self) -> Floats:
@@ -102,13 +104,13 @@ class Thumbnails:
         pixel_mm = 2 * self.half_size_mm / size
         grid = np.array([*(self._box_mm[0] + pixel_mm / 2), *pixel_mm])
         scanned = _shrunk(self.scanned, size)
-        known = np.float32(scanned > _MOSTLY_SCANNED)
+        known = (scanned > _MOSTLY_SCANNED).astype(np.float32)
         means = []
         for row in weights:
             near = np.flatnonzero(row)
             means.append(_shrunk(np.tensordot(row[near], self.values[nodes[near]], 1), size))
         smooth = _mean_filter(np.array(means) / scanned.clip(1e-3), known, (0.9, 0.9))
-        values = smooth - _mean_filter(smooth, known, (0.9, _HIGH_PASS))
+        values = np.subtract(smooth, _mean_filter(smooth, known, (0.9, _HIGH_PASS)))
         values -= _by_depth(values, known, self._depths(grid, known.shape))
         # No one bright interface may outweigh the rest of the anatomy.
         power = _mean_filter(values**2, known, (_HIGH_PASS / 2, _HIGH_PASS))
@@ -136,7 +138,7 @@ def _size_px(region: Region, smoothing_mm: float) -> tuple[int, int]:
     return cols, rows
 
 
-def _shrunk(picture: np.ndarray, size: tuple[int, int]) -> Singles:  # type: ignore[type-arg]
+def _shrunk(picture: np.ndarray, size: tuple[int, int]) -> Singles:
     return np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
 
 

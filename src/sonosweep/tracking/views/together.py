@@ -17,7 +17,7 @@ from sonosweep.tracking.views.link import Failure, tie
 from sonosweep.tracking.views.member import Member, Still
 from sonosweep.tracking.views.stack import side_mm
 
-_MAX_SCALE_SD = 0.1  # beyond which a crossing counts as giving no scale
+_MAX_SCALE_SD = 0.15  # beyond which a crossing counts as giving no scale
 _SHOWN = (0.25, 0.5, 0.75)  # of the overlap: the frames for a person to judge
 _HOW = "Record both over the same organ and with the same pressure"
 _CAUSES = {
@@ -66,7 +66,8 @@ def track_together(
         findings.append(Finding(FindingCode.NOT_CROSSED, f"{cause}, so it was not used.", advice))
     if not has_scale and not is_crossed:
         raise InputError(
-            f"{names[tied[1]].capitalize()} runs beside {names[0]} and not across it, so nothing gives the scale.",
+            f"{names[tied[1]].capitalize()} runs beside {names[0]} and not across it, "
+            "so nothing gives the scale.",
             f"Add a view that crosses them, with --cross. {_OTHERWISE}",
         )
     if not links:
@@ -157,8 +158,8 @@ def _matched_frames(
     seen, (fixed_poses, moving_poses) = joint.seen[index]
     host, guest = members[link.fixed], members[link.moving]
     frames = []
-    for key in np.unique(np.quantile(seen.keys[:, 1], _SHOWN, method="nearest")):
-        near = int(np.median(seen.keys[seen.keys[:, 1] == key, 0]))
+    for key in np.unique(np.quantile(seen.keys[:, 2], _SHOWN, method="nearest")):
+        near = int(np.median(seen.keys[seen.keys[:, 2] == key, 0]))
         pose = np.linalg.inv(fixed_poses[near]) @ moving_poses[key]
         pose[2] *= -1 if is_mirrored else 1
         pose[:3, 3] += host.source.region.centre_mm - pose[:3, :3] @ guest.source.region.centre_mm
