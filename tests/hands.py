@@ -7,7 +7,7 @@ import numpy as np
 
 import sonosweep
 from sonosweep.evaluation.errors import forwards_from_first, frame_errors_mm, path_length_mm
-from sonosweep.simulation import Scanner, hand_steps, handheld_path, stepped_path
+from sonosweep.simulation import Scanner, hand_steps, handheld_path, second_view, stepped_path
 
 
 @cache
@@ -50,3 +50,18 @@ def with_frames(sweep, frames):
 
 def codes(result):
     return {finding.code for finding in result.findings}
+
+
+@cache
+def crossing_pair(seed=0, turn_deg=97, shift_mm=2, fan_deg=12):
+    """Two quick sweeps over one nodule. The second has other gain, pixels and pressure."""
+    rng = np.random.default_rng(seed)
+    scanner = Scanner(shape=(150, 150), pixel_mm=0.18)
+    other = replace(scanner, shape=(160, 140), pixel_mm=0.19, gain_db=4)
+    paths = [
+        handheld_path(hand_steps(80, 0.3, rng=rng), rng=rng, pivot_mm=each.face_mm, fan_deg=fan)
+        for each, fan in ((scanner, fan_deg), (other, 0))
+    ]
+    first = sonosweep.simulate(paths[0], scanner, "tissue", rng=rng)
+    moved = {"turn_deg": turn_deg, "shift_mm": shift_mm, "pressure": 0.005}
+    return first, second_view(first, paths[1], other, **moved, rng=rng)

@@ -28,8 +28,10 @@ def test_the_demo_measures_what_was_simulated(tmp_path, monkeypatch, capsys):
     assert "report.html" in printed
     assert all((folder / name).exists() for name in ("report.html", "probe.png", "errors.png"))
 
-    again = track(read_sweep(folder / "sweep.nrrd"), folder / "probe.json", fan_deg=0)
-    assert evaluate(again, folder / "poses.csv").scores.error_mm < 0.01
+    second = read_poses(folder / "poses-2.csv").centres_mm
+    assert abs(second - read_poses(folder / "truth-2.csv").centres_mm).max() < 1
+    calibrated = track(folder / "sweep.nrrd", folder / "probe.json", fan_deg=8)
+    assert evaluate(calibrated, folder / "truth.csv").scores.drift_percent < 3
 
     assert main(["demo"]) == 2
     assert "--overwrite" in capsys.readouterr().err

@@ -67,6 +67,9 @@ def _with_doubts(
             np.mean([scan.length_sd_mm / scan.length_mm for scan in scans]) / len(scans) ** 0.5
         )
         scale_sd = max(float(told_sd), held_out.length_error_percent / 100 if held_out else 0.0)
+        if fans := [scan.fan[1] / scan.length_mm for scan in scans if scan.fan]:
+            noise = NoiseModel(bias_sd=(0, 0, 0, 0, 0, scale_sd), hidden_tilt=float(np.mean(fans)))
+            return replace(model, noise=noise), ()
         return _from_lengths(model, scale_sd)
     if held_out is None:
         bias_sd = (*model.noise.bias_sd[:5], max(model.noise.bias_sd[5], _UNTRIED_SCALE_SD))

@@ -17,7 +17,6 @@ from sonosweep.probe.probe import HeldOut
 from sonosweep.speckle.measurements import PairMeasurements
 from sonosweep.speckle.prepared import PreparedSweep
 from sonosweep.tracking.apparent import find_apparent_motion
-from sonosweep.tracking.corrections import unit_for_length
 from sonosweep.tracking.evidence import band_of, first_course, gather_evidence
 from sonosweep.tracking.refusals import require_links, require_plausible
 
@@ -101,7 +100,9 @@ def _held_out_lengths(seen: list[Seen]) -> HeldOut | None:
     """With lengths alone, only whole scans can be held out."""
     if len(seen) < 2:
         return None
-    logs = np.log([unit_for_length(motion.steps, scan.length_mm) for scan, motion in seen])
+    logs = np.log(
+        [scan.known_steps(each)[:, 5].sum() / each.steps[:, 5].sum() for scan, each in seen]
+    )
     errors = (logs - logs.mean()) * len(logs) / (len(logs) - 1)
     rms = float(np.sqrt(np.mean(errors**2)))
     return HeldOut(stretches=len(seen), drift_percent=None, length_error_percent=100 * rms)

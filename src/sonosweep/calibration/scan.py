@@ -23,12 +23,16 @@ JITTER_NODES = 2.0  # a tracker's jitter is gone from a mean over about this man
 
 @dataclass(frozen=True, eq=False)
 class CalibrationScan:
-    """A sweep with a pose for each of its frames, or else with its length and that's deviation."""
+    """A sweep with a pose for each of its frames, or else with its length and that's deviation.
+
+    A crossing view also gives the `fan`, in radians with its deviation.
+    """
 
     prepared: PreparedSweep
     poses: Floats | None = None
     length_mm: float = 0.0
     length_sd_mm: float = 0.0
+    fan: tuple[float, float] | None = None
 
     @property
     def is_tracked_freehand(self) -> bool:
@@ -45,11 +49,14 @@ class CalibrationScan:
     def known_steps(self, motion: ApparentMotion) -> Floats:
         """The twists between the nodes where `motion` has them, mirrored if need be to go its way.
 
-        With only a length they are the motion's own, in millimetres and with no turn.
+        With only a length they are the motion's own, in millimetres, and turn only by the fan.
         """
         if self.poses is None:
             steps = motion.steps * [0, 0, 0, 1, 1, 1]
-            steps[:, 5] *= unit_for_length(steps, self.length_mm)
+            fan_rad = self.fan[0] if self.fan else 0.0
+            steps[:, 5] *= unit_for_length(steps, self.length_mm / np.sinc(fan_rad / (2 * np.pi)))
+            steps[:, 0] = fan_rad * steps[:, 5] / abs(steps[:, 5].sum())
+            steps[:, 5] += steps[:, 0] * (motion.pivot_mm[1] - self.prepared.region.centre_mm[1])
             return steps
         steps = self.steps_at(motion.slide_at_mm)
         steps[:, 5] = self.steps_at(motion.pivot_mm)[:, 5]

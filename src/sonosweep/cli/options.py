@@ -54,6 +54,10 @@ class ReadFlags:
 
         return read_sweep(path, **self.keywords())
 
+    def read_views(self, paths: list[Path] | None) -> list["Sweep"] | None:
+        """Read crossing views as the sweep is read, but whole."""
+        return [replace(self, frames=None).read(path) for path in paths] if paths else None
+
 
 @_group("Known poses")
 @dataclass(frozen=True, kw_only=True)
@@ -122,9 +126,8 @@ class EvidenceFlags(TrackingFlags):
     "An MRI, CT or ultrasound volume to place the sweep in. It corrects scale, drift and mirror."
 
     def read(self, reading: ReadFlags) -> dict[str, Any]:
-        """The keywords, with crossing views read as the sweep is, but whole."""
-        whole = replace(reading, frames=None)
-        return self.keywords() | {"cross": [whole.read(each) for each in self.cross or ()] or None}
+        """The keywords, with the crossing views read."""
+        return self.keywords() | {"cross": reading.read_views(self.cross)}
 
 
 @_group("Blending the frames")

@@ -15,6 +15,7 @@ from jinja2 import Environment, StrictUndefined
 from sonosweep.core.arrays import Bytes
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.report.charts import path_png, quality_png
+from sonosweep.report.crossing import crossings
 from sonosweep.report.layers import Layer, Voxel, flow_layer
 from sonosweep.report.pictures import painted, region_png, scaled_png
 from sonosweep.report.summary import MEASUREMENTS_TITLE, length_in_words
@@ -48,6 +49,7 @@ def report_html(
         {
             **facts,
             "length": length_in_words(facts),
+            "crossings": crossings(scan),
             "path_png": path_png(scan),
             "quality_png": quality_png(scan),
             "region_png": region_png(scan),

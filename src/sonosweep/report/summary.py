@@ -17,7 +17,7 @@ from sonosweep.volume.volume import Volume
 FORMAT_VERSION = 1
 MEASUREMENTS_TITLE = "sonosweep measurements"
 HEADLINES = {
-    "good": "No problem was found in this sweep.",
+    "good": "No problem was found in this scan.",
     "caution": "Read the notes before you measure in this volume.",
     "poor": "Do not measure in this volume; scan again if you can.",
 }
@@ -58,7 +58,10 @@ def summarise(scans: Sequence[TrackedSweep], volume: Volume, blending: Blending)
 
 def verdict_in_words(summary: dict[str, Any]) -> list[str]:
     """The headline, each sweep's length and the note on the mirror."""
-    lines = summary["headline"], *map(length_in_words, summary["sweeps"]), summary["mirror_note"]
+    lengths = [length_in_words(facts) for facts in summary["sweeps"]]
+    if len(lengths) > 1:
+        lengths = [f"{number}. {line}" for number, line in enumerate(lengths, start=1)]
+    lines = summary["headline"], *lengths, summary["mirror_note"]
     return [line for line in lines if line]
 
 
@@ -75,6 +78,14 @@ def _sweep_facts(scan: TrackedSweep) -> dict[str, Any]:
     usable = np.flatnonzero(scan.trajectory.usable)
     length_mm, length_sd_mm = scan.trajectory.distance_mm(usable[0], usable[-1])
     sd_mm = scan.trajectory.sd_mm
+    matched = {
+        each.view: {
+            "view": each.view + 1,
+            "crosses": each.crosses,
+            "correlation": round(each.correlation, 3),
+        }
+        for each in scan.matched
+    }
     return {
         "method": scan.trajectory.stored_method,
         "reference": scan.trajectory.reference,
@@ -83,6 +94,7 @@ def _sweep_facts(scan: TrackedSweep) -> dict[str, Any]:
         "status_counts": dict(Counter(map(str, scan.trajectory.status))),
         "length_mm": round(length_mm, 3),
         "length_sd_mm": None if length_sd_mm is None else round(length_sd_mm, 3),
+        "matched_views": list(matched.values()),
         "path_mm": round(_path_mm(scan.trajectory), 3),
         "max_sd_mm": None if sd_mm is None else round(float(sd_mm[usable].max()), 3),
         "spacing_mm": scan.sweep.spacing_mm,

@@ -10,15 +10,23 @@ from sonosweep.calibration.calibrate import calibrate_scans
 from sonosweep.calibration.scan import CalibrationScan
 from sonosweep.core.arguments import PathName, checked
 from sonosweep.core.errors import InputError, require_positive
-from sonosweep.core.geometry import pose_from_rotvec_translation, poses_at
+from sonosweep.core.geometry import (
+    invert,
+    pose_from_rotvec_translation,
+    poses_at,
+    rotvec_translation_from_pose,
+)
 from sonosweep.core.orientation import sensor_from_frame
 from sonosweep.core.status import FrameStatus
 from sonosweep.core.sweep import Sweep
+from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.io.poses.matrices import same_scale
 from sonosweep.probe.probe import Probe, describe, other_transducer, transducer_of
 from sonosweep.speckle.prepared import PreparedSweep
 from sonosweep.tracking.options import TrackingOptions
 from sonosweep.workflows.inputs import PoseSource, as_list, as_poses, as_sweep
+from sonosweep.workflows.options import MotionEvidence, Views
+from sonosweep.workflows.track import track_sweeps
 
 _MAX_REPEATS = 0.005
 
@@ -31,12 +39,13 @@ def calibrate(
     poses: PoseSource | Sequence[PoseSource] | None = None,
     length_mm: float | Sequence[float] | None = None,
     length_sd_mm: float | None = None,
+    cross: Views = None,
     compression: float | None = None,
     sensor_axes: str | None = None,
 ) -> Probe:
     """Learn how a probe's speckle decorrelates, from scans whose motion is known.
 
-    Give one of `step_mm`, `poses` and `length_mm`, or none for files that carry their poses.
+    Give one of `step_mm`, `poses`, `length_mm` and `cross`, or none for files with their poses.
 
     Parameters
     ----------
@@ -50,6 +59,8 @@ def calibrate(
         For each scan, the distance between the centres of its first and last frames.
     length_sd_mm
         How well each length is known; by default to 5%.
+    cross
+        Clips or stills that cross the scans, as for `track`. They measure each length and fan.
     compression
         D in `grey = D ln(intensity) + gain`, for the published methods; by default it is estimated
         from the speckle.
@@ -79,8 +90,10 @@ def calibrate(
     >>> near_mm < 0.2 < far_mm
     True
     """
-    if sum(each is not None for each in (step_mm, poses, length_mm)) > 1:
-        raise InputError("--step, --poses and --length each give the motion.", "Give one of them.")
+    if sum(each is not None for each in (step_mm, poses, length_mm, cross)) > 1:
+        raise InputError(
+            "--step, --poses, --length and --cross each give the motion.", "Give one of them."
+        )
     for value, name in (
         (step_mm, "--step"),
         (length_sd_mm, "--length-sd"),
@@ -97,6 +110,8 @@ def calibrate(
     elif length_mm is not None:
         lengths_mm = zip(sweeps, _one_each(length_mm, sweeps, "lengths"), strict=True)
         source, known = "length", [_measured(*each, length_sd_mm) for each in lengths_mm]
+    elif cross is not None:
+        source, known = "cross", [*map(_crossed, track_sweeps(sweeps, MotionEvidence(cross=cross)))]
     else:
         own = [each.tracked for each in sweeps]
         given = own if poses is None else _one_each(poses, sweeps, "poses")
@@ -150,13 +165,27 @@ def _measured(sweep: Sweep, length_mm: float, length_sd_mm: float | None) -> Cal
     return CalibrationScan(PreparedSweep.of(sweep), None, length_mm, stated.priors.length_sd_mm)
 
 
+def _crossed(scan: TrackedSweep) -> CalibrationScan:
+    prepared, found = PreparedSweep.of(scan.sweep), scan.trajectory
+    ends = prepared.numbers[[0, -1]]
+    assert found.uncertainty
+    first, last = found.poses[ends] @ pose_from_rotvec_translation(
+        [0, 0, 0, *scan.region.centre_mm]
+    )
+    twist = rotvec_translation_from_pose(invert(first) @ last)
+    fan_sd = float(np.linalg.norm(np.diff(found.uncertainty.modes[:, ends, 0])))
+    fan = float(twist[0] * np.sign(twist[5])), fan_sd
+    return CalibrationScan(prepared, None, found.length_mm, found.length_sd_mm or 0.0, fan)
+
+
 def _tracked(sweep: Sweep, poses: PoseSource | None) -> CalibrationScan:
     """The scan with its poses, without the frames at its ends that the tracker lost."""
     if poses is None:
         raise InputError(
             "Nothing says how the probe moved in a scan.",
-            hint="Give --step MM for a stepped scan, --poses FILE for a tracked one (or --config "
-            "for a PLUS or TUS-REC file), or --length MM.",
+            hint="Give --cross FILE for a view that crosses it, --step MM for a stepped scan, "
+            "--poses FILE for a tracked one (or --config for a PLUS or TUS-REC file), or --length "
+            "MM.",
         )
     known = as_poses(poses, sweep)
     known.require_frames(sweep.frames)

@@ -114,7 +114,8 @@ def reconstruct(
     Parameters
     ----------
     sweep
-        The clip, or a list of them. Several need poses in one world, or a `reference`.
+        The clip, or a list of them. Several without poses are solved together, and must cross or
+        overlap; two that cross need no other scale.
     output
         The folder.
     poses
@@ -123,7 +124,8 @@ def reconstruct(
         Replace earlier results.
     **options
         The keywords of `track`, such as `probe` and `length_mm`, and those below. `reference`
-        applies to any poses.
+        applies to any poses. A length, fan, direction or log is the first sweep's, or a list has
+        one for each.
 
     Other Parameters
     ----------------
@@ -165,7 +167,7 @@ def reconstruct(
         scans = as_scans(pairs, evidence)
         for stem in read:
             _require_unchanged(scans[stems.index(stem)].trajectory, folder / f"{stem}.csv")
-        done = _write(scans, scratch, settings, read)
+        done = write_scans(scans, scratch, settings, read)
         make_way(folder)
         return done
 
@@ -177,7 +179,7 @@ def write_reconstruction(
 
     `folder` is the scratch folder of `whole_outputs`, entered with at least `output_names`.
     """
-    return _write([as_scan(sweep, trajectory)], folder, settings or VolumeOptions(), ())
+    return write_scans([as_scan(sweep, trajectory)], folder, settings or VolumeOptions())
 
 
 def output_names(settings: VolumeOptions, pose_stems: Sequence[str] = ("poses",)) -> list[str]:
@@ -201,9 +203,10 @@ def _require_unchanged(trajectory: Trajectory, table: Path) -> None:
         )
 
 
-def _write(
-    scans: list[TrackedSweep], folder: Path, settings: VolumeOptions, kept_stems: Sequence[str]
+def write_scans(
+    scans: list[TrackedSweep], folder: Path, settings: VolumeOptions, kept_stems: Sequence[str] = ()
 ) -> Reconstruction:
+    """The same for several sweeps, but for the poses in the files of `kept_stems`."""
     volume = compound_scans(scans, settings)
     summary = summarise(scans, volume, settings.blending)
     images = {

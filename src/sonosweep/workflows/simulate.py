@@ -21,6 +21,7 @@ SIMULATION_FILES = (
     "orientation.csv",
     "simulation.json",
 )
+SECOND_FILES = ("sweep-2.nrrd", "labels-2.nrrd", "truth-2.csv", "truth-2.json")
 
 
 def write_simulation(simulation: Simulation, folder: Path) -> None:
@@ -28,14 +29,11 @@ def write_simulation(simulation: Simulation, folder: Path) -> None:
 
     There are labels only if the phantom has labelled shapes.
     """
-    write_sweep(simulation.sweep, folder / "sweep.nrrd")
-    write_poses(simulation.truth, folder / "truth.csv")
+    _write_view(simulation, folder, "")
     if len(simulation.truth) > 1:
         write_orientation(
             sensor_log(simulation.truth, np.random.default_rng(0)), folder / "orientation.csv"
         )
-    if simulation.volumes_ml:
-        write_sweep(Sweep(simulation.labels, simulation.sweep.spacing_mm), folder / "labels.nrrd")
     facts = {
         "format_version": 1,
         "frames": len(simulation.sweep),
@@ -45,3 +43,16 @@ def write_simulation(simulation: Simulation, folder: Path) -> None:
         "phantom": asdict(simulation.phantom),
     }
     (folder / "simulation.json").write_text(json.dumps(facts, indent=2, default=float) + "\n")
+
+
+def write_second(simulation: Simulation, folder: Path) -> None:
+    """Write the `SECOND_FILES` of a second view."""
+    _write_view(simulation, folder, "-2")
+
+
+def _write_view(simulation: Simulation, folder: Path, suffix: str) -> None:
+    write_sweep(simulation.sweep, folder / f"sweep{suffix}.nrrd")
+    write_poses(simulation.truth, folder / f"truth{suffix}.csv")
+    if simulation.volumes_ml:
+        labels = Sweep(simulation.labels, simulation.sweep.spacing_mm)
+        write_sweep(labels, folder / f"labels{suffix}.nrrd")

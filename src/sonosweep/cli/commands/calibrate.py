@@ -21,6 +21,7 @@ def calibrate(
     poses: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     length: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None,
     length_sd: float | None = None,
+    cross: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     image_to_probe: Path | None = None,
     time_offset: float | None = None,
     compression: float | None = None,
@@ -44,6 +45,8 @@ def calibrate(
         For each scan, millimetres between the centres of its first and last frames.
     length_sd
         How well each length is known, in millimetres (default: 5% of it).
+    cross
+        Clips or stills of the same anatomy with the probe turned a quarter round. No rig is needed.
     image_to_probe
         The matrix from the image to the sensor that the poses describe.
     time_offset
@@ -81,6 +84,7 @@ def calibrate(
             poses=[each for each in tracked if each] or None,
             length_mm=length,
             length_sd_mm=length_sd,
+            cross=reading.read_views(cross),
             compression=compression,
             sensor_axes=sensor_axes,
         )

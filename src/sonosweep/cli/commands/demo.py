@@ -14,7 +14,7 @@ def demo(
     seed: int = 0,
     overwrite: bool = False,
 ) -> None:
-    """Calibrate and reconstruct simulated scans, and compare the result with the truth.
+    """Measure a nodule in two simulated clips, and compare the result with the truth.
 
     Parameters
     ----------
@@ -31,8 +31,8 @@ def demo(
     result, (low, high) = done.evaluation, done.nodule.interval_ml
     found_mm = result.true_length_mm + result.scores.length_error_mm
     print(
-        "Calibrated on a simulated phantom, then tracked a simulated freehand sweep\n"
-        f"over tissue ({len(result.frames)} frames) from its pixels alone.\n\n"
+        "Simulated two freehand sweeps over a nodule, across and along, and tracked them\n"
+        "from their pixels alone, with no calibration. The first sweep against its truth:\n\n"
         f"Position error  {result.scores.error_mm:.2f} mm on average, "
         f"{result.scores.drift_percent:.1f}% of the path "
         f"(constant speed would give {result.constant_speed.error_mm:.2f} mm)\n"

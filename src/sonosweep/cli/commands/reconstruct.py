@@ -30,7 +30,7 @@ def reconstruct(
     sweep
         The clip.
     more_sweeps
-        Further clips for the same volume. All need poses in one world.
+        Further clips for the same volume: across the first, beside it, or with poses in its world.
     output
         The folder to write into.
     overwrite

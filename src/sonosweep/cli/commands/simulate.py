@@ -156,6 +156,7 @@ def simulate(
     pressure: float = 0.0,
     breathing: Literal["slow", "mouse"] | None = None,
     in_air: tuple[int, int] | None = None,
+    second: Literal["across", "still", "beside"] | None = None,
     seed: int = 0,
     path: PathOptions = PathOptions(),
     settings: ScannerOptions = ScannerOptions(),
@@ -177,6 +178,9 @@ def simulate(
         The tissue moves with a person's breath, or with a mouse's gasps.
     in_air
         FIRST LAST. The probe is off the skin in these frames.
+    second
+        Also a second view of the same anatomy: a sweep or a still across the first, or a pass
+        beside it that overlaps by 40%.
     seed
         Another seed gives another phantom and another hand.
     overwrite
@@ -185,9 +189,14 @@ def simulate(
     import numpy as np
 
     from sonosweep.io.atomic import whole_outputs
-    from sonosweep.simulation import MOUSE_BREATHING, Breathing
+    from sonosweep.simulation import MOUSE_BREATHING, Breathing, second_view
     from sonosweep.simulation import simulate as run
-    from sonosweep.workflows.simulate import SIMULATION_FILES, write_simulation
+    from sonosweep.workflows.simulate import (
+        SECOND_FILES,
+        SIMULATION_FILES,
+        write_second,
+        write_simulation,
+    )
 
     if seed < 0:
         raise InputError(f"--seed must not be negative; got {seed}.")
@@ -197,13 +206,27 @@ def simulate(
     if in_air and not 0 <= in_air[0] <= in_air[1] < len(poses):
         raise InputError(f"Frames {in_air[0]} to {in_air[1]} are no stretch of {len(poses)}.")
     lifted = range(in_air[0], in_air[1] + 1) if in_air else ()
-    with whole_outputs(output, SIMULATION_FILES, overwrite) as scratch:
+    names = (*SIMULATION_FILES, *(SECOND_FILES if second else ()))
+    with whole_outputs(output, names, overwrite, SECOND_FILES) as scratch:
         done = run(
             poses, scanner, phantom, pressure=pressure, breathing=breath, in_air=lifted, rng=rng
         )
+        if second:
+            again = np.eye(4)[None] if second == "still" else path.path(scanner, rng)
+            turn_deg, shift_mm = rng.normal(0, 4), rng.normal(0, 0.03 * scanner.size_mm[0])
+            if second == "beside":
+                shift_mm += 0.6 * scanner.size_mm[0]
+            else:
+                turn_deg += rng.choice([-90, 90])
+            other = second_view(
+                done, again, turn_deg=turn_deg, shift_mm=shift_mm, pressure=pressure, rng=rng
+            )
+            write_second(other if second == "still" else recorder.record(other), scratch)
         done = recorder.record(done)
         write_simulation(done, scratch)
     print(f"{len(done.sweep)} frames over {done.truth.length_mm:.2f} mm: {output / 'sweep.nrrd'}")
     print(f"Their true poses: {output / 'truth.csv'}")
+    if second:
+        print(f"The second view: {output / 'sweep-2.nrrd'}, with {output / 'truth-2.csv'}")
     for label, volume_ml in done.volumes_ml.items():
         print(f"The nodule holds {volume_ml:.3f} mL: label {label} of {output / 'labels.nrrd'}")

@@ -1,0 +1,157 @@
+"""Views of one anatomy, solved together and held against the simulator's truth."""
+
+from dataclasses import replace
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+from hands import by_hand, calibrated, codes, crossing_pair, drift, usual, with_frames
+
+import sonosweep
+from sonosweep import InputError
+from sonosweep.core.geometry import invert, mirror, transform_points
+from sonosweep.evaluation.errors import frame_errors_mm
+from sonosweep.simulation import second_view
+from sonosweep.workflows.options import MotionEvidence
+from sonosweep.workflows.track import track_sweeps
+
+
+def together(*sweeps, **evidence):
+    return [scan.trajectory for scan in track_sweeps(list(sweeps), MotionEvidence(**evidence))]
+
+
+def fan_deg(poses):
+    last = invert(poses[0]) @ poses[-1]
+    return np.degrees(np.arctan2(last[2, 1], last[1, 1]))
+
+
+def assert_near(found, true_poses, limit_mm=0.8):
+    errors = frame_errors_mm(found.poses, true_poses, found.region.points_mm)
+    assert errors.mean() < limit_mm
+    assert errors @ errors < 2.5**2 * (found.sd_mm @ found.sd_mm)
+
+
+@cache
+def solved():
+    return together(*(each.sweep for each in crossing_pair()))
+
+
+def test_two_crossing_sweeps_need_no_other_scale():
+    for found, scan in zip(solved(), crossing_pair(), strict=True):
+        assert found.length_mm == pytest.approx(scan.truth.length_mm, rel=0.035)
+        assert fan_deg(found.poses) == pytest.approx(fan_deg(scan.truth.poses), abs=3.5)
+        assert_near(found, scan.truth.poses)
+        assert 0.01 < found.length_sd_mm / found.length_mm < 0.04
+        assert codes(found) == {"mirror"}
+
+
+def test_the_second_sweep_may_go_back_and_the_first_ones_direction_settles_both():
+    first, second = crossing_pair()
+    back = with_frames(second.sweep, second.sweep.frames[::-1])
+
+    found = together(first.sweep, back, direction="backward")
+
+    assert all(each.mirror_settled for each in found)
+    assert_near(found[1], mirror(second.truth.poses[::-1]))
+
+
+def test_directions_that_the_crossing_rules_out_are_refused():
+    with pytest.raises(InputError, match="directions"):
+        together(*(each.sweep for each in crossing_pair()), direction=["forward", "backward"])
+
+
+def test_a_still_that_was_pressed_flatter_gives_the_length_less_surely():
+    first, second = crossing_pair()
+    still = second.sweep.frames[40]
+    still = cv2.warpAffine(
+        still, np.diag([1, 0.96, 0])[:2], still.shape[::-1], None, 1, cv2.BORDER_REFLECT
+    )
+    frozen = with_frames(second.sweep, np.stack([still] * 9))
+
+    found = sonosweep.track(first.sweep, cross=frozen)
+
+    assert abs(found.length_mm - first.truth.length_mm) < 2.5 * found.length_sd_mm
+    assert solved()[0].length_sd_mm < found.length_sd_mm < 0.08 * found.length_mm
+
+
+def test_other_anatomy_gives_no_scale_and_leaves_a_known_length_alone():
+    first, stranger = crossing_pair()[0], usual(3).sweep[60:61]
+
+    with pytest.raises(InputError, match=r"crossing view .* gives no scale"):
+        sonosweep.track(first.sweep, cross=stranger)
+    found = sonosweep.track(first.sweep, cross=stranger, length_mm=25)
+
+    assert "not_crossed" in codes(found)
+    assert found.poses == pytest.approx(sonosweep.track(first.sweep, length_mm=25).poses)
+
+
+def test_even_speckle_has_no_landmarks():
+    first = by_hand(0, np.full(59, 0.3), phantom="speckle", shape=(140, 140))
+
+    with pytest.raises(InputError, match="no anatomy"):
+        sonosweep.track(first.sweep, cross=second_view(first, [np.eye(4)], rng=1).sweep)
+
+
+def test_a_crossing_overrules_a_wrong_length_and_says_so():
+    first, second = crossing_pair()
+
+    found = sonosweep.track(first.sweep, cross=second.sweep, length_mm=1.3 * first.truth.length_mm)
+
+    assert found.length_mm == pytest.approx(first.truth.length_mm, rel=0.05)
+    assert "length_disagrees" in codes(found)
+
+
+def test_a_crossing_overrules_a_wrong_calibration():
+    (first, second), probe = crossing_pair(), calibrated()
+    wrong = replace(probe, model=replace(probe.model, curve=probe.model.curve.scaled(1.6)))
+
+    found = sonosweep.track(first.sweep, wrong, cross=second.sweep, same_settings=True)
+
+    assert found.length_mm == pytest.approx(first.truth.length_mm, rel=0.05)
+    assert "assumed_probe" not in codes(found)
+
+
+def test_passes_side_by_side_share_a_world_but_give_no_scale():
+    first, second = crossing_pair(1, 178, 12, 0)
+
+    found = together(first.sweep, second.sweep, length_mm=first.truth.length_mm, length_sd_mm=0.2)
+
+    assert_near(found[1], second.truth.poses, 1.2)
+    with pytest.raises(InputError, match="beside"):
+        together(first.sweep, second.sweep)
+
+
+def test_a_crossing_calibrates_a_probe_for_other_sweeps():
+    first, second = crossing_pair()
+    other = crossing_pair(1, 178, 12, 0)[0]
+
+    probe = sonosweep.calibrate(first.sweep, cross=second.sweep)
+
+    found = sonosweep.track(other.sweep, probe)
+    assert found.length_mm == pytest.approx(other.truth.length_mm, rel=0.06)
+    assert drift(found, other.truth.poses) < 0.05
+    assert "level" not in codes(probe)
+
+
+def test_a_view_that_cannot_be_tracked_is_named():
+    first, second = crossing_pair()
+    noise = np.random.default_rng(0).integers(20, 200, second.sweep.frames.shape, np.uint8)
+
+    with pytest.raises(InputError, match=r"^Sweep 2: "):
+        together(first.sweep, with_frames(second.sweep, noise))
+    with pytest.raises(InputError, match="3 values of length_mm"):
+        together(first.sweep, second.sweep, length_mm=[20, 21, 22])
+
+
+def test_real_passes_over_one_limb_give_each_other_their_lengths(data):
+    paths = [data / "tracked" / name for name in ("limb-slow", "limb-long")]
+
+    found = together(*(sonosweep.read_sweep(path.with_suffix(".nrrd")) for path in paths))
+
+    for each, path in zip(found, paths, strict=True):
+        true_poses = sonosweep.read_poses(path.with_suffix(".poses.csv")).poses[[0, -1]]
+        true_mm = np.linalg.norm(
+            np.diff(transform_points(true_poses, [each.region.centre_mm]), axis=0)
+        )
+        assert abs(each.length_mm - true_mm) < min(2 * each.length_sd_mm, 0.2 * true_mm)
