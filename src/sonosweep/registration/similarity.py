@@ -17,6 +17,7 @@ from sonosweep.registration.images.resampling import SampledImage
 from sonosweep.registration.images.samples import Samples
 from sonosweep.registration.metrics.lc2_kernels import interpolate, refine_poses
 from sonosweep.registration.modality import Modality
+from sonosweep.registration.motion import NO_STRAINS, generators
 
 _THREAD_WORK = 400_000  # interpolations in one job; fewer do not repay a thread
 _FLAT = 0.1  # contrast under this share of the typical step between nodes explains nothing
@@ -28,6 +29,7 @@ class Fits(NamedTuple):
 
     `information` is the Gauss-Newton matrix of a small motion of the part, in the order x, y,
     turn about z, z, turn about x, turn about y, with turns in millimetres at the part's radius.
+    It is 0 for a pose that was only scored.
     """
 
     poses: Floats
@@ -127,8 +129,8 @@ class LocalSimilarity:
         """Judge each of (poses, 4, 4), which may be any affine maps from samples to the world."""
         return self.refine(samples, poses, 0)
 
-    def refine(self, samples: Samples, poses: Floats, rounds: int) -> Fits:
-        """Move each pose rigidly towards a higher score, by Gauss-Newton.
+    def refine(self, samples: Samples, poses: Floats, rounds: int, strains: Floats = NO_STRAINS) -> Fits:
+        """Move each pose towards a higher score, by Gauss-Newton.
 
         Parameters
         ----------
@@ -138,6 +140,8 @@ class LocalSimilarity:
             Starts, each from the part's space to the full image's.
         rounds : int
             The largest number of steps.
+        strains : ndarray, shape (strains, 4, 4)
+            The generators of the stretches that are allowed. Without any, the motion is rigid.
 
         Returns
         -------
@@ -156,12 +160,13 @@ class LocalSimilarity:
             self.full.index_from_world,
             _FLAT * self.full.contrast,
         )
-        part = (samples.points_mm, samples.levelled, samples.starts, samples.radius_mm)
+        part = (samples.rows_mm, samples.levelled, samples.starts)
+        steps = generators(strains, samples.radius_mm, planar=self.full.is_flat)
         each = max(1, _THREAD_WORK // (len(samples.values) * (rounds + 1)))
 
         def job(first: int) -> None:
             share = (field[first : first + each] for field in fits)
-            refine_poses(full, part, self.step_mm, rounds, *share)
+            refine_poses(full, part, steps, self.step_mm, rounds, *share)
 
         if count > each:
             thread_map(job, range(0, count, each))
@@ -173,13 +178,11 @@ class LocalSimilarity:
 def values_at(grid: SampledImage, points_mm: Floats, poses: Floats) -> Singles:
     """The grid's values at (points, 3) under each pose, NaN where unknown: (poses, points)."""
     channel, result = grid.values.reshape(1, -1), np.empty((len(poses), len(points_mm)), np.float32)
-    points, read = (
-        np.ascontiguousarray(points_mm, float),
-        np.empty((1, len(points_mm), 4), np.float32),
-    )
+    points = np.ascontiguousarray(points_mm.T, np.float32)
+    read = np.empty((1, 4, len(points_mm)), np.float32)
     for row, index_from_part in zip(result, grid.index_from_world @ poses, strict=True):
         interpolate(channel, grid.values.shape, index_from_part, points, read)
-        row[:] = read[0, :, 0]
+        row[:] = read[0, 0]
     return result
 
 

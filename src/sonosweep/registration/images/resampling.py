@@ -1,5 +1,6 @@
 """Images as the searches see them: always three axes, float32, and NaN where nothing is known."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -10,10 +11,9 @@ from numpy.typing import ArrayLike
 
 from sonosweep.core.arrays import Bools, Floats, Singles
 from sonosweep.core.geometry import transform_points
-from sonosweep.core.kernels import kernel
+from sonosweep.registration.images import filters
 
 _KNOWN_SHARE = 0.7  # of a blur's weight must fall on known values for its result to be known
-_TILE = 512  # columns filtered at a time, so that the transposed writes stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,18 +97,24 @@ class SampledImage:
             spacing, least = float(self.spacing_mm[axis]), min(size, 2)
             stride = min(steps_mm[axis] / spacing, size / least)
             count = max(round(size / stride), least) if size > 1 else 1
-            sigma = max(added_mm / spacing, 0 if stride == 1 else 0.45)  # enough to interpolate
+            sigma = max(added_mm / spacing, 0.0 if stride == 1 else 0.45)  # enough to interpolate
             axes.append((count, stride, sigma))
             if size > 1:
                 old_from_new[axis, axis] = stride
                 old_from_new[axis, 3] = (size - 1 - (count - 1) * stride) / 2
-        values = self._filtered(axes, _KNOWN_SHARE)
+        counts, strides, sigmas = map(np.array, zip(*axes, strict=True))
+        if all(stride == 1 for stride in strides[self.size > 1]):
+            values = self._filtered(lambda each: filters.blurred(each, sigmas), _KNOWN_SHARE)
+        else:
+            values = self._filtered(
+                lambda each: filters.resampled(each, counts, strides, sigmas), _KNOWN_SHARE
+            )
         return SampledImage(values, self.world_from_index @ old_from_new, blur_mm)
 
     def local_mean(self, sigma_mm: float) -> Singles:
         """The Gaussian-weighted mean of the known values round each node."""
-        sizes = zip(self.values.shape[::-1], self.spacing_mm, strict=True)
-        return self._filtered([(size, 1.0, sigma_mm / spacing) for size, spacing in sizes], 1e-6)
+        sigmas = sigma_mm / self.spacing_mm
+        return self._filtered(lambda each: filters.blurred(each, sigmas), 1e-6)
 
     def local_rms(self, sigma_mm: float, floor: float) -> Singles:
         """The root of the local mean of squares, plus a share `floor` of the typical mean."""
@@ -121,8 +127,10 @@ class SampledImage:
 
     def evened(self, detail_mm: float, reach_mm: float, floor: float) -> "SampledImage":
         """The values less their mean over `detail_mm`, divided by their RMS over `reach_mm`."""
-        detail = self.values - self.local_mean(detail_mm)
-        return self.holding(detail / self.holding(detail**2).local_rms(reach_mm, floor))
+        detail = self.local_mean(detail_mm)
+        np.subtract(self.values, detail, out=detail)
+        detail /= self.holding(detail * detail).local_rms(reach_mm, floor)
+        return self.holding(detail)
 
     def keeping(self, known: Bools) -> "SampledImage":
         """Unknown outside a mask that is not empty, and cut to the box round it."""
@@ -150,50 +158,12 @@ class SampledImage:
         matrix[:3, 3] += matrix[:3, :3] @ first
         return tuple(slice(first[axis], last[axis] + 1) for axis in (2, 1, 0)), matrix
 
-    def _filtered(self, axes: list[tuple[int, float, float]], share: float) -> Singles:
-        """`axes` has the count, stride and blur of the new nodes along x, y and z, in old nodes."""
-
-        def filtered(values: Singles) -> Singles:
-            for size, axis in zip(self.values.shape, axes[::-1], strict=True):
-                if size > 1:  # each pass moves the first axis to the end
-                    values = _filter_first_axis(values.reshape(size, -1), *axis)
-            return values.reshape([count for count, _, _ in axes[::-1]])
-
+    def _filtered(self, mean: Callable[[Singles], Singles], share: float) -> Singles:
+        """A mean of the known values, or NaN where less than a `share` of its weight is on them."""
         if not self.has_gaps:
-            return filtered(self.values)
-        known: Bools = ~np.isnan(self.values)
-        weights = filtered(known.astype(np.float32))
+            return mean(np.ascontiguousarray(self.values))
+        known: Bools = self.values == self.values
+        weights = mean(known.astype(np.float32, order="C"))
+        filled = np.ascontiguousarray(np.where(known, self.values, np.float32(0)))
         weights[weights < share] = np.nan
-        return filtered(np.where(known, self.values, np.float32(0))) / weights
-
-
-@kernel
-def _filter_first_axis(lines: Singles, count: int, stride: float, sigma: float) -> Singles:
-    """Gaussian means at `count` centred places along the first axis: (n, m) -> (m, count)."""
-    length, width = lines.shape
-    taps = min(int(5 * sigma) + 2, length)
-    firsts, weights = np.empty(count, np.int64), np.empty((count, taps), np.float32)
-    for node in range(count):
-        centre = (length - 1) / 2 + (node - (count - 1) / 2) * stride
-        firsts[node] = min(max(int(np.floor(centre - taps / 2 + 1)), 0), length - taps)
-        total = 0.0
-        for tap in range(taps):
-            weights[node, tap] = np.exp(
-                -0.5 * ((firsts[node] + tap - centre) / (sigma + 1e-3)) ** 2
-            )
-            total += weights[node, tap]
-        for tap in range(taps):
-            weights[node, tap] /= total
-    result, sums = np.empty((width, count), np.float32), np.empty(_TILE, np.float32)
-    for left in range(0, width, _TILE):
-        span = min(_TILE, width - left)
-        for node in range(count):
-            for col in range(span):
-                sums[col] = 0
-            for tap in range(taps):
-                line, weight = lines[firsts[node] + tap, left:], weights[node, tap]
-                for col in range(span):
-                    sums[col] += weight * line[col]
-            for col in range(span):
-                result[np.uint64(left + col), node] = sums[col]
-    return result
+        return np.divide(mean(filled), weights, out=weights)

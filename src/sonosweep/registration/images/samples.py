@@ -38,6 +38,11 @@ class Samples:
         )
 
     @cached_property
+    def rows_mm(self) -> Singles:
+        """The points as the kernels take them: (3, points)."""
+        return np.ascontiguousarray(self.points_mm.T, np.float32)
+
+    @cached_property
     def radius_mm(self) -> float:
         """The RMS distance of the points from their origin."""
         return float(np.sqrt(np.square(self.points_mm).sum() / len(self.points_mm)))

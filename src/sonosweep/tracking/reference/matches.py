@@ -119,11 +119,12 @@ class Blocks:
         """Fit each block by gains on the reference's channels, an offset and a small shift."""
         full, count = similarity.full, len(similarity.channels)
         index_from_sweep = full.index_from_world @ placement
-        read = np.zeros((count, len(points_mm), 4), np.float32)
-        interpolate(similarity.channels, full.values.shape, index_from_sweep, points_mm, read)
-        jacobian = read[..., 1:] @ index_from_sweep[:3, :3].astype(np.float32)
+        read = np.empty((count, 4, len(points_mm)), np.float32)
+        points = np.ascontiguousarray(points_mm.T, np.float32)
+        interpolate(similarity.channels, full.values.shape, index_from_sweep, points, read)
+        jacobian = read[:, 1:].mT @ index_from_sweep[:3, :3].astype(np.float32)
         moments, known = self._moments(
-            np.column_stack([*read[..., 0], self.samples.levelled, *jacobian])
+            np.column_stack([*read[:, 0], self.samples.levelled, *jacobian])
         )
 
         flat = (known * (0.1 * full.contrast) ** 2 + 1e-12)[:, None, None] * np.eye(count)

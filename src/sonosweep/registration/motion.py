@@ -1,0 +1,52 @@
+"""What may happen to a part beside a turn and a shift, and the small steps that make it happen."""
+
+from itertools import combinations_with_replacement
+from typing import Literal
+
+import numpy as np
+
+from sonosweep.core.arrays import Floats
+from sonosweep.core.geometry import cross_matrix
+
+Motion = Literal["rigid", "similarity", "affine"]
+
+MAX_STRETCH = 1.6  # along any direction, either way; a shrunken part would fit anywhere
+# A rigid scan forgives about a tenth either way.
+SCANNED_SIZES = 1.19 ** np.array([0, -1, 1, -2, 2])
+NO_STRAINS = np.empty((0, 4, 4))
+
+# Shifts along x and y and the turn about z, which are all that a picture has; then the others.
+RIGID = np.zeros((6, 4, 4))
+RIGID[[0, 1, 3], [0, 1, 2], 3] = 1
+RIGID[[4, 5, 2], :3, :3] = cross_matrix(np.eye(3))
+
+
+def strains(motion: Motion, axes: Floats) -> Floats:
+    """The generators, (strains, 4, 4), of a motion's stretches along and between unit `axes`."""
+    if motion == "rigid":
+        return NO_STRAINS
+    if motion == "similarity":
+        return np.diag([1.0, 1.0, 1.0, 0.0])[None]
+    first, second = np.array(list(combinations_with_replacement(range(len(axes)), 2))).T
+    products = axes[first, :, None] * axes[second, None, :]
+    result = np.zeros((len(products), 4, 4))
+    result[:, :3, :3] = products + products.mT
+    return result
+
+
+def generators(strains: Floats, radius_mm: float, *, planar: bool) -> Floats:
+    """Rigid motions and then the strains, each in units that move the part about a millimetre."""
+    result = np.concatenate([RIGID[: 3 if planar else 6], strains])
+    result[:, :, :3] /= radius_mm
+    return result
+
+
+def stretches(poses: Floats) -> Floats:
+    """The principal stretches of each pose, largest first: (poses, 3)."""
+    return np.asarray(np.linalg.svd(poses[:, :3, :3], compute_uv=False))
+
+
+def turns(poses: Floats) -> Floats:
+    """The rotation of each pose without its stretch, by polar decomposition: (poses, 3, 3)."""
+    left, _, right = np.linalg.svd(poses[:, :3, :3])
+    return np.asarray(left @ right)
