@@ -2,6 +2,7 @@
 
 import json
 
+import cv2
 import numpy as np
 import PIL.Image
 import pytest
@@ -183,6 +184,32 @@ def test_what_a_mask_hides_is_in_no_output(tmp_path, plane):
     locate(part, plane, Image(part.array < 1000, part.world_from_index), output=tmp_path)
 
     assert read_image(tmp_path / "resampled.nrrd").array.max() < 10
+
+
+@pytest.mark.parametrize("planes", [(), (1,)])
+def test_text_on_a_picture_is_in_no_output(tmp_path, planes):
+    full = np.array(grey(picture((300, 260), header=centred((300, 260), 0.5)))) // 2
+    part = full[40:220, 50:270].copy()
+    cv2.putText(part, "ROE JANE", (50, 60), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 255)
+
+    location = locate(part.reshape(*planes, *part.shape), full, output=tmp_path)
+
+    assert location.verdict == "found"
+    assert read_image(tmp_path / "resampled.nrrd").array.max() < 130
+    panels = location.plot().axes
+    assert np.ma.getmaskarray(panels[1].images[0].get_array())[88:108, 95:220].all()
+
+
+def test_json_needs_no_output_folder(tmp_path, plane, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_image(plane, "full.nrrd")
+    write_image(picture((70, 70), rigid(shift_mm=(20, 5, 0))), "part.nrrd")
+
+    assert run("part.nrrd", "full.nrrd", "--json") == 0
+
+    matrix = np.array(json.loads(capsys.readouterr().out)["matrix"])
+    assert matrix[:2, 2] == pytest.approx([20, 5], abs=0.1)
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_an_imported_transform_with_a_centre_moves_landmarks_as_itk_does(tmp_path):

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sonosweep import Image, locate, read_image
+from sonosweep.io.poses.landmarks import read_landmark_pairs
 
 PLANAR = rigid((0, 0, 130), (25, -30, 0))
 OBLIQUE = rigid((70, -100, 40), (6, -4, 5))
@@ -134,19 +135,18 @@ def test_threads_do_not_change_the_answer(block, monkeypatch):
     assert np.array_equal(*matrices)
 
 
-def test_real_ultrasound_is_found_in_its_mri_but_another_patient_s_is_not(data):
+@pytest.mark.parametrize(("mri", "within_mm"), [("FLAIR", 1.5), ("T1", 2.5)])
+def test_real_ultrasound_is_found_in_its_mri_but_another_patient_s_is_not(data, mri, within_mm):
     folder = data / "resect"
-    rows = (folder / "Case24-MRI-beforeUS.tag").read_text().split("Points =")[1].split('""')[:-1]
-    in_mri, in_scan = np.split(
-        np.loadtxt(row.strip() for row in rows) * ([-1, -1, 1] * 2), 2, axis=1
-    )
+    in_scan, in_mri = np.split(read_landmark_pairs(folder / "Case24-MRI-beforeUS.tag"), 2, axis=1)
     scan, away = read_image(folder / "Case24-US.nii.gz"), rigid((90, -60, 30), (100, 50, -80))
+    full = folder / f"Case24-{mri}.nii.gz"
 
-    location = locate(
-        Image(scan.array, away @ scan.world_from_index), folder / "Case24-FLAIR.nii.gz"
-    )
+    location = locate(Image(scan.array, away @ scan.world_from_index), full)
 
     back = location.matrix @ away
     assert location.verdict == "found"
-    assert np.linalg.norm(in_scan @ back[:3, :3].T + back[:3, 3] - in_mri, axis=1).mean() < 2
-    assert locate(folder / "Case3-US.nii.gz", folder / "Case24-FLAIR.nii.gz").verdict == "not_found"
+    assert (
+        np.linalg.norm(in_scan @ back[:3, :3].T + back[:3, 3] - in_mri, axis=1).mean() < within_mm
+    )
+    assert locate(folder / "Case3-US.nii.gz", full).verdict == "not_found"

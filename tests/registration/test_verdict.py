@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sonosweep import Image, locate
+from sonosweep.registration.evidence import ENOUGH, Evidence
 from sonosweep.registration.inputs import as_grid
 from sonosweep.registration.modality import Modality
 from sonosweep.registration.search.global_search import Proposer, _with_copies
 from sonosweep.registration.search.problem import RegistrationProblem
-from sonosweep.registration.search.refine import THRESHOLDS, RigidRefiner
-from sonosweep.registration.similarity import Fits
-from sonosweep.registration.verdict import judge
+from sonosweep.registration.search.refine import RigidRefiner
+from sonosweep.registration.verdict import paired_t
 
 POSE = rigid((0, 0, 40), (20, -25, 0))
 
@@ -28,12 +28,6 @@ def test_an_unrelated_picture_is_not_found_however_few_its_rivals(plane, seed, b
 @pytest.mark.parametrize("size", [(32, 32, 32), (56, 56)])
 def test_an_unrelated_part_is_not_found_in_a_volume(block, size):
     assert locate(picture(size, field=lambda p: tissue(p, 1)), block).verdict == "not_found"
-
-
-@pytest.fixture(scope="module")
-def twins(plane):
-    """The plane, and beside it the same turned half round about x = 100."""
-    return Image(np.hstack([plane.array, plane.array[::-1, ::-1]]), plane.world_from_index)
 
 
 def test_a_part_that_fits_twice_is_ambiguous_and_both_places_are_given(twins):
@@ -123,7 +117,8 @@ def test_faint_tissue_decides_between_places_along_a_bright_ring():
     problem, slid = RegistrationProblem(*grids, np.zeros(3)), rigid((0, 0, 100)) @ pose
 
     assert error_mm(locate(part, full).matrix, pose, part) < 1.5
-    assert RigidRefiner(problem, Modality.SAME).paired_t(np.array([pose, slid])) > 3
+    refiner = RigidRefiner(problem, Modality.DIFFERENT)
+    assert refiner.evidence(refiner.assess(np.array([pose, slid]))).by_edges > 3
 
 
 @pytest.mark.parametrize(("shift_mm", "angle_deg"), [(10, 180), (100, 10), (0, 0)])
@@ -158,13 +153,22 @@ def test_a_mask_of_scattered_pixels_is_not_found(plane):
     assert locate(part, plane, Image(scattered, part.world_from_index)).verdict == "not_found"
 
 
-def test_a_weak_match_on_half_the_part_needs_the_paired_test():
-    def fits(overlap):
-        return Fits(np.zeros((2, 4, 4)), np.array([0.45, 0.15]), np.array([overlap, 1]), None)
+def test_a_lead_counts_when_it_is_spread_over_the_part():
+    wrong = np.random.default_rng(0).normal(1, 0.3, (2, 40))
+    lucky = wrong[0] + 10 * (np.arange(40) < 2)
 
-    assert judge(fits(1.0), THRESHOLDS[Modality.SAME], paired_t=1) == "found"
-    assert judge(fits(0.5), THRESHOLDS[Modality.SAME], paired_t=1) == "not_found"
-    assert judge(fits(0.5), THRESHOLDS[Modality.SAME], paired_t=4) == "found"
+    assert paired_t(np.array([wrong[0] + 0.5, wrong[1]])) > 5
+    assert paired_t(np.array([lucky, wrong[1]])) < 2
+
+
+@pytest.mark.parametrize(
+    ("by_fit", "by_edges", "lead", "proven"),
+    [(4, 4, 1.5, True), (9, 0, 1.5, False), (0, 9, 1.5, False), (9, 9, 1.02, False)],
+)
+def test_both_measures_must_prefer_the_best_place(by_fit, by_edges, lead, proven):
+    evidence = Evidence(*np.array([[9, by_fit], [9, by_edges], [2, lead]]), np.ones(2, bool))
+
+    assert evidence.reaches(ENOUGH) == proven
 
 
 def test_one_lucky_hit_on_a_repeating_pattern_reveals_the_others():
@@ -179,4 +183,4 @@ def test_one_lucky_hit_on_a_repeating_pattern_reveals_the_others():
     proposer = Proposer(problem, Modality.SAME)
     fits = _with_copies(proposer, refiner, refiner.assess(POSE[None], refine=True))
 
-    assert judge(fits, THRESHOLDS[Modality.SAME], paired_t=0) == "ambiguous"
+    assert refiner.judge(fits).verdict == "ambiguous"

@@ -91,6 +91,7 @@ class FindingCode(Word):
 
     # Locating and scoring
     AMBIGUOUS = auto()
+    BETTER_ELSEWHERE = auto()
     FRAMES_LEFT_OUT = auto()
     MIRROR_IS_NEARER = auto()
     MIRRORED = auto()
@@ -98,6 +99,7 @@ class FindingCode(Word):
     NOT_FOUND = auto()
     PART_TOO_LARGE = auto()
     PARTIAL_OVERLAP = auto()
+    STRETCHED = auto()
 
     # Streams
     ENDS_LEFT_OUT = auto()

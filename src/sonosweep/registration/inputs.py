@@ -21,6 +21,15 @@ def as_volume(image: Image, thickness_mm: float | None = None) -> Image:
     return Image(image.array[None], matrix)
 
 
+def in_space(matrix: Floats) -> Floats:
+    """A 3 x 3 matrix between pictures becomes 4 x 4. One of that size stays as it is."""
+    if len(matrix) == 4:
+        return matrix
+    pose = np.eye(4)
+    pose[:2, [0, 1, 3]] = matrix[:2]
+    return pose
+
+
 def as_grid(image: Image, mask: Image | None, name: str, *, zero_is_unknown: bool) -> SampledImage:
     """The image cut to what is known of it. `name` says which one it is to the user."""
     matrix = np.array(as_volume(image).world_from_index, float)

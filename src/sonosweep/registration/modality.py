@@ -1,6 +1,9 @@
 """Whether two images show tissue with the same contrast."""
 
 from enum import StrEnum
+from typing import Literal
+
+ModalityChoice = Literal["auto", "same", "different"]
 
 
 class Modality(StrEnum):

@@ -46,7 +46,15 @@ def stretches(poses: Floats) -> Floats:
     return np.asarray(np.linalg.svd(poses[:, :3, :3], compute_uv=False))
 
 
-def turns(poses: Floats) -> Floats:
-    """The rotation of each pose without its stretch, by polar decomposition: (poses, 3, 3)."""
-    left, _, right = np.linalg.svd(poses[:, :3, :3])
-    return np.asarray(left @ right)
+def nearest(motion: Motion, poses: Floats) -> Floats:
+    """The nearest motions of a kind that keep the origin's place, by polar decomposition.
+
+    >>> nearest("similarity", np.diag([2.0, 0.5, 8.0, 1.0])[None])[0].diagonal().round(9)
+    array([2., 2., 2., 1.])
+    """
+    left, sizes, right = np.linalg.svd(poses[:, :-1, :-1])
+    mean = np.exp(np.log(sizes).mean(axis=1, keepdims=True))
+    kept = {"rigid": np.ones_like(mean), "similarity": mean, "affine": sizes}[motion]
+    result = poses.copy()
+    result[:, :-1, :-1] = (left * kept[:, None]) @ right
+    return result

@@ -4,12 +4,14 @@ import math
 from typing import Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sonosweep.core.errors import InputError
-from sonosweep.core.findings import Finding, FindingCode
-from sonosweep.core.geometry import invert
+from sonosweep.core.geometry import invert, transform_points
 from sonosweep.core.image import Image
+from sonosweep.registration.answer import beside_the_rest, by_random_search, search
 from sonosweep.registration.images.resampling import SampledImage
+from sonosweep.registration.images.ultrasound import anatomy
 from sonosweep.registration.inputs import (
     MIN_SIDE,
     as_grid,
@@ -17,45 +19,21 @@ from sonosweep.registration.inputs import (
     common_plane,
     looks_unscanned,
 )
-from sonosweep.registration.modality import Modality
+from sonosweep.registration.modality import ModalityChoice
+from sonosweep.registration.motion import Motion
 from sonosweep.registration.result import Generation, Location, Rival
-from sonosweep.registration.search.global_search import MAX_SHIFTS, Outcome, global_search
+from sonosweep.registration.search.global_search import MAX_SHIFTS
 from sonosweep.registration.search.problem import RegistrationProblem
-from sonosweep.registration.search.random import RandomSearch, random_search, suitable_similarity
-from sonosweep.registration.search.refine import RigidRefiner
-from sonosweep.registration.similarity import Fits
+from sonosweep.registration.search.random import RandomSearch
+from sonosweep.registration.start import landmark_pose, start_pose
 
-ModalityChoice = Literal["auto", "same", "different"]
 Zeros = Literal["auto", "unscanned", "black"]
 
 MAX_RIVALS = 5
 _PLANE = np.ix_((0, 1, 3), (0, 1, 3))
 
-_AMBIGUOUS = Finding(
-    FindingCode.AMBIGUOUS,
-    "The part fits nearly as well in more than one place.",
-    "Use a larger part, mask the full image, or give --max-shift and --max-angle.",
-)
-_NOT_FOUND = Finding(
-    FindingCode.NOT_FOUND,
-    "No place fits clearly better than the others.",
-    "Check both pixel sizes, and that the full image shows the part.",
-)
-_MIRRORED = Finding(
-    FindingCode.MIRRORED,
-    "The part's mirror image fits better than the part does.",
-    "Check whether one image was flipped, or has left and right swapped in its header.",
-)
-_TOO_LARGE = Finding(
-    FindingCode.PART_TOO_LARGE,
-    "The part is larger than the region searched.",
-    "Name the part first, and check both pixel sizes and the bounds.",
-)
-_MISSED = Finding(
-    FindingCode.MISSED,
-    "The random search missed the best place, which is given as the first rival.",
-    "Give it more starts or tighter bounds, or use the default method.",
-)
+# Round a start, unless the user gives bounds: a share of the part's RMS radius, and an angle.
+_START_SHIFT, _START_ANGLE_DEG = 0.6, 30.0
 
 
 def find_place(
@@ -69,8 +47,11 @@ def find_place(
     max_shift_mm: float | None = None,
     max_angle_deg: float | None = None,
     random: RandomSearch | None = None,
+    motion: Motion = "rigid",
+    start: ArrayLike | None = None,
+    landmarks: ArrayLike | None = None,
 ) -> Location:
-    """Find the rigid motion that lays `part` on `full`.
+    """Find the motion that lays `part` on `full`.
 
     This is the search of `sonosweep.locate`, on images in memory. It needs no starting guess.
 
@@ -88,6 +69,12 @@ def find_place(
         How far the centre of the part may move, and the part turn, from where its header puts it.
     random : RandomSearch, optional
         Take the pose from this random search. The default search still gives the verdict.
+    motion : {"rigid", "similarity", "affine"}
+        Whether the part may also change its size, or be stretched and sheared.
+    start : array_like, optional
+        A matrix that lays the part roughly in its place. The bounds are then counted from there.
+    landmarks : array_like, optional
+        In place of `start`: rows of a point in the part and the same point in the full image.
 
     Returns
     -------
@@ -113,57 +100,49 @@ def find_place(
     >>> place.verdict, place.matrix[:2, 2].round().tolist()
     ('found', [50.0, 20.0])
     """
-    _check_options(modality, zeros, max_shift_mm, max_angle_deg)
+    _check_options(modality, zeros, motion, max_shift_mm, max_angle_deg)
+    if random is not None and motion != "rigid":
+        raise InputError("The random search is rigid.", hint="Leave out --method or --motion.")
+    if start is not None and landmarks is not None:
+        raise InputError("Give --start or --landmarks, not both.")
     part_grid, full_grid = _grids(part, full, mask, full_mask, zeros)
     volume = as_volume(part)
     home_mm = SampledImage(volume.array, volume.world_from_index).centre_mm
     from_part = from_full = np.eye(4)
+    if start is not None:
+        from_part = start_pose(start, part, full, motion)
+    elif landmarks is not None:
+        from_part = landmark_pose(landmarks, part, full, motion)
+    started = start is not None or landmarks is not None
     pictures = part.array.ndim == full.array.ndim == 2
     if full_grid.is_flat and not pictures:
-        from_part, from_full = common_plane(part_grid, full_grid)
-        part_grid, full_grid = part_grid.moved(from_part), full_grid.moved(from_full)
-    problem = RegistrationProblem(
-        part_grid,
-        full_grid,
-        from_part[:3, :3] @ home_mm + from_part[:3, 3],
-        math.inf if max_shift_mm is None else max_shift_mm,
-        math.pi if max_angle_deg is None else math.radians(min(max_angle_deg, 180)),
-    )
+        laid, from_full = common_plane(part_grid.moved(from_part), full_grid)
+        from_part, full_grid = laid @ from_part, full_grid.moved(from_full)
+    part_grid, home_mm = part_grid.moved(from_part), transform_points(from_part, [home_mm])[0]
 
-    if problem.shape.sides_mm[1] < (MIN_SIDE - 1) * full_grid.voxel_mm:
-        raise InputError(
-            f"The part is {problem.shape.sides_mm[1]:.3g} mm wide, which is under {MIN_SIDE} "
-            "pixels of the full image.",
-            hint="Check both pixel sizes, or use a larger part.",
+    def bounded(shift_mm: float | None, angle_deg: float | None) -> RegistrationProblem:
+        shift_mm = math.inf if shift_mm is None else shift_mm
+        angle_rad = math.radians(180 if angle_deg is None else min(angle_deg, 180))
+        return RegistrationProblem(part_grid, full_grid, home_mm, shift_mm, angle_rad, motion)
+
+    problem = wide = bounded(max_shift_mm, max_angle_deg)
+    if started and None in (max_shift_mm, max_angle_deg):
+        problem = bounded(
+            _START_SHIFT * wide.shape.radius_mm if max_shift_mm is None else max_shift_mm,
+            _START_ANGLE_DEG if max_angle_deg is None else max_angle_deg,
         )
-
-    if (shifts := problem.shifts(problem.step_mm)) > MAX_SHIFTS:
-        raise InputError(
-            f"The part is too small for so large a full image: it has {shifts:,.0f} places to try, "
-            f"and the limit is {MAX_SHIFTS:,}.",
-            hint="Check both pixel sizes, crop the full image, or give --max-shift.",
-        )
-
-    refiners = {m: RigidRefiner(problem, m) for m in Modality if modality in ("auto", m)}
-    outcome = global_search(list(refiners.values()))
-    fits, refiner, verdict = outcome.fits, refiners[outcome.modality], outcome.verdict
-    if not len(fits.poses):
-        fits = refiner.assess(invert(problem.centred_from_part)[None])
-    elif verdict != "not_found":
-        fits.poses[0] = refiner.polish(fits.poses[0], fits.scores[0])
-    findings = _findings(problem, outcome)
+    _check_sizes(problem)
+    answer = search(problem, modality, from_header=started)
+    if wide is not problem and wide.shifts(wide.step_mm) <= MAX_SHIFTS:
+        answer = beside_the_rest(answer, wide, modality)
     history: tuple[Generation, ...] = ()
     if random is not None:
-        similarity = suitable_similarity(problem, fits.poses[0], outcome.modality)
-        pose, history = random_search(problem, random, similarity)
-        near = problem.shape.distances_mm(fits.poses, pose) < max(
-            2 * problem.voxel_mm, problem.step_mm / 4
-        )
-        if verdict != "not_found" and not near[: 1 if verdict == "found" else None].any():
-            verdict, findings = "not_found", (_MISSED,)
-        fits = Fits.joined([refiner.assess(pose[None]), fits.take(np.flatnonzero(~near))])
+        answer, history = by_random_search(answer, random)
 
-    poses = problem.bounds.clamp(fits.poses[: MAX_RIVALS + 1])
+    fits = answer.fits
+    poses = np.concatenate(
+        [problem.bounds.clamp(fits.poses[:1]), wide.bounds.clamp(fits.poses[1 : MAX_RIVALS + 1])]
+    )
     matrices = invert(from_full) @ poses @ problem.centred_from_part @ from_part
     places = [
         Rival(
@@ -182,20 +161,39 @@ def find_place(
     ]
     return Location(
         matrix=places[0].matrix,
-        verdict=verdict,
+        verdict=answer.verdict,
         score=places[0].score,
         overlap=places[0].overlap,
-        modality=outcome.modality,
+        modality=answer.refiner.modality,
         rivals=tuple(places[1:]),
-        findings=findings,
+        findings=answer.findings,
         history=history,
     )
 
 
+def _check_sizes(problem: RegistrationProblem) -> None:
+    if problem.shape.sides_mm[1] < (MIN_SIDE - 1) * problem.full.grid.voxel_mm:
+        raise InputError(
+            f"The part is {problem.shape.sides_mm[1]:.3g} mm wide, which is under {MIN_SIDE} "
+            "pixels of the full image.",
+            hint="Check both pixel sizes, or use a larger part.",
+        )
+    if (shifts := problem.shifts(problem.step_mm)) > MAX_SHIFTS:
+        raise InputError(
+            f"The part is too small for so large a full image: it has {shifts:,.0f} places to try, "
+            f"and the limit is {MAX_SHIFTS:,}.",
+            hint="Check both pixel sizes, crop the full image, or give --start or --max-shift.",
+        )
+
+
 def _check_options(
-    modality: str, zeros: str, shift_mm: float | None, angle_deg: float | None
+    modality: str, zeros: str, motion: str, shift_mm: float | None, angle_deg: float | None
 ) -> None:
-    for name, value, kind in (("--modality", modality, ModalityChoice), ("--zeros", zeros, Zeros)):
+    for name, value, kind in (
+        ("--modality", modality, ModalityChoice),
+        ("--zeros", zeros, Zeros),
+        ("--motion", motion, Motion),
+    ):
         if value not in get_args(kind):
             raise InputError(f"{name} must be one of {', '.join(get_args(kind))}; got {value!r}.")
     for name, bound in (("--max-shift", shift_mm), ("--max-angle", angle_deg)):
@@ -212,22 +210,11 @@ def _grids(
         in_part, in_full = True, full_mask is None and looks_unscanned(full)
     part_grid = as_grid(part, mask, "the part", zero_is_unknown=in_part)
     full_grid = as_grid(full, full_mask, "the full image", zero_is_unknown=in_full)
+    part_grid = anatomy(part_grid) if in_part else part_grid
+    full_grid = anatomy(full_grid) if in_full else full_grid
     if full_grid.is_flat and not part_grid.is_flat:
         raise InputError(
             "The part is a volume, but the full image is a single picture.",
             hint="Name the part first and the full image second.",
         )
     return part_grid, full_grid
-
-
-def _findings(problem: RegistrationProblem, outcome: Outcome[Fits]) -> tuple[Finding, ...]:
-    if outcome.verdict == "found":
-        overlap = outcome.fits.overlaps[0]
-        message = f"Only {overlap:.0%} of the part lies on known values of the full image."
-        return (Finding(FindingCode.PARTIAL_OVERLAP, message),) if overlap < 0.9 else ()
-    if outcome.verdict == "ambiguous":
-        return (_AMBIGUOUS,)
-    if outcome.mirrored:
-        return (_MIRRORED,)
-    full_radius_mm = np.linalg.norm(problem.full.grid.size * problem.full.grid.spacing_mm) / 12**0.5
-    return (_TOO_LARGE if problem.shape.radius_mm > 1.2 * full_radius_mm else _NOT_FOUND,)

@@ -42,7 +42,8 @@ class Location(Displayed):
     ----------
     matrix : ndarray, shape (3, 3) or (4, 4)
         Maps the part's points to the full image's, in LPS millimetres: 3 x 3 between two pictures,
-        else 4 x 4, with a picture lying in z = 0. Trust it only if `verdict` is "found".
+        else 4 x 4, with a picture lying in z = 0. It is rigid unless another `motion` was
+        asked for. Trust it only if `verdict` is "found".
     verdict : {"found", "ambiguous", "not_found"}
         Whether one place fits clearly best, several fit well, or none stands out.
     score : float

@@ -15,7 +15,7 @@ from sonosweep.core.threads import thread_map
 from sonosweep.registration.images.gradients import gradient_magnitude
 from sonosweep.registration.images.resampling import SampledImage
 from sonosweep.registration.images.samples import Samples
-from sonosweep.registration.metrics.lc2_kernels import interpolate, refine_poses
+from sonosweep.registration.metrics.lc2_kernels import fit_blocks, interpolate, refine_poses
 from sonosweep.registration.modality import Modality
 from sonosweep.registration.motion import NO_STRAINS, generators
 
@@ -129,7 +129,22 @@ class LocalSimilarity:
         """Judge each of (poses, 4, 4), which may be any affine maps from samples to the world."""
         return self.refine(samples, poses, 0)
 
-    def refine(self, samples: Samples, poses: Floats, rounds: int, strains: Floats = NO_STRAINS) -> Fits:
+    def by_block(self, samples: Samples, poses: Floats) -> Floats:
+        """The variance that each pose explains in each block of the samples: (poses, blocks)."""
+        part, count = (samples.rows_mm, samples.levelled, samples.starts), len(samples.values)
+        read, work = (
+            np.empty((len(self.channels), 4, count), np.float32),
+            np.empty((3, count), np.float32),
+        )
+        fits = np.empty((len(poses), len(samples.starts) - 1, 5), np.float32)
+        for fit, index_from_part in zip(fits, self.full.index_from_world @ poses, strict=True):
+            interpolate(self.channels, self.full.values.shape, index_from_part, part[0], read)
+            fit_blocks(read, part, _FLAT * self.full.contrast, work, fit)
+        return fits[..., 4].astype(float)
+
+    def refine(
+        self, samples: Samples, poses: Floats, rounds: int, strains: Floats = NO_STRAINS
+    ) -> Fits:
         """Move each pose towards a higher score, by Gauss-Newton.
 
         Parameters

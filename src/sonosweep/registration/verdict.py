@@ -1,7 +1,7 @@
-"""Whether the best place stands out enough to be believed, for a rigid part or a bent sweep.
+"""Whether the best place stands out enough to be believed, for a part or a bent sweep.
 
-The runner-up is the measure of chance: when the part is absent, the best and the second best are
-two draws from the same tail, and lie close together.
+The search's own wrong places are the measure of chance. They were chosen and refined as the best
+one was, so when the part is absent the best is one more draw from the same tail.
 """
 
 from typing import NamedTuple, Protocol
@@ -11,13 +11,11 @@ import numpy as np
 from sonosweep.core.arrays import Floats
 from sonosweep.registration.result import Verdict
 
-RIVALS = 8  # places after the best that enter the paired test
+RIVALS = 8  # places after the best that make up the crowd
 _CLEAR_LEAD = 1.8
-# A corner of a part fits somewhere by luck far more often than the whole of it does, so a weak
-# match on less than this overlap must reach this t in the paired test.
-_SMALL_OVERLAP, _SIGNIFICANT_T = 0.6, 3.0
-_MIRROR_LEAD = 1.1
+_SLIGHT_LEAD = 1.1
 _CEILING = 0.93  # interpolation alone moves scores near 1, so they must not count for too much
+_MIN_BLOCKS = 8
 
 
 class Ranking(Protocol):
@@ -32,17 +30,16 @@ class Ranking(Protocol):
 
 
 class Thresholds(NamedTuple):
-    """The strictness of a verdict. A lead is the best place's strength over the runner-up's."""
+    """What a score means. A lead is the best place's strength over the runner-up's."""
 
     least: float  # a lower score is no match
     good: float  # from this score a place that stands out needs no further search
     sure: float  # from this score a place is a match in itself
-    wins: tuple[tuple[float, float], ...]  # each (lead, paired t) that suffices, largest lead first
-    clear_lead: float = _CLEAR_LEAD  # ends the search early
+    clear_lead: float = _CLEAR_LEAD
 
 
 def strengths(fits: Ranking) -> Floats:
-    """The evidence for each place: -log(1 - 0.93 score) sqrt(overlap)."""
+    """What places are ranked by: -log(1 - 0.93 score) sqrt(overlap)."""
     return np.asarray(-np.log1p(-_CEILING * np.maximum(fits.scores, 0)) * np.sqrt(fits.overlaps))
 
 
@@ -52,30 +49,43 @@ def lead(fits: Ranking) -> float:
     return float(best / max(second, 0.01))
 
 
-def judge(fits: Ranking, limits: Thresholds, paired_t: float, chance: float = 0.0) -> Verdict:
-    """The verdict on the best place. A weak match must also exceed the strength `chance`."""
+def paired_t(by_block: Floats) -> Floats:
+    """Student's t for the first place doing better than each other, from (places, blocks).
+
+    A part that is mostly skull scores nearly as well anywhere along the skull. Comparing two places
+    block by block cancels what both explain, and leaves the faint tissue that only one does. A lead
+    that comes from a few blocks, as a lucky one does, has a low t however large it is.
+    """
+    gains, blocks = by_block[0] - by_block[1:], by_block.shape[1]
+    if blocks < _MIN_BLOCKS:
+        return np.zeros(len(gains))
+    return np.asarray(gains.mean(axis=1) / (gains.std(axis=1) + 1e-9) * blocks**0.5)
+
+
+def judge(fits: Ranking, limits: Thresholds, *, proven: bool, chance: float = 0.0) -> Verdict:
+    """The verdict on the best place, given whether it was `proven` to beat all the others.
+
+    `chance` is a strength that wrong places beside those in `fits` reach.
+    """
     score, ranked = best_score(fits), strengths(fits)
-    if score < limits.least or (score < limits.sure and ranked[0] < limits.wins[0][0] * chance):
+    if score < limits.least:
         return "not_found"
-    lucky = fits.overlaps[0] < _SMALL_OVERLAP and score < limits.good and paired_t < _SIGNIFICANT_T
-    if not lucky and any(lead(fits) >= least and paired_t >= t for least, t in limits.wins):
+    if proven:
         return "found"
     crowd = max(ranked[:RIVALS][-1], chance)
     stands_out = score >= limits.good and ranked[0] >= limits.clear_lead * crowd
     return "ambiguous" if score >= limits.sure or stands_out else "not_found"
 
 
-def is_clear(fits: Ranking, limits: Thresholds, *, few_rivals: bool = False) -> bool:
-    """Whether the best place is so good and so far ahead that no further search is needed."""
-    enough = limits.sure if few_rivals else limits.good
-    return best_score(fits) >= enough and lead(fits) >= limits.clear_lead
-
-
 def is_mirrored(mirrored: Ranking, plain: Ranking, limits: Thresholds, verdict: Verdict) -> bool:
     """Whether the mirror image matches better: a little to veto a find, else clearly."""
-    own, other = (strengths(fits).max(initial=0) for fits in (mirrored, plain))
-    margin = _MIRROR_LEAD if verdict == "found" else limits.clear_lead
-    return bool(best_score(mirrored) >= limits.least and own > margin * other)
+    margin = _SLIGHT_LEAD if verdict == "found" else limits.clear_lead
+    return best_score(mirrored) >= limits.least and is_stronger(mirrored, plain, margin)
+
+
+def is_stronger(one: Ranking, other: Ranking, margin: float = _SLIGHT_LEAD) -> bool:
+    """Whether the best of some places is that many times stronger than the best of others."""
+    return bool(strengths(one).max(initial=0) > margin * strengths(other).max(initial=0))
 
 
 def best_score(fits: Ranking) -> float:

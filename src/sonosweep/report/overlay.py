@@ -1,5 +1,7 @@
 """A picture of a part laid on the full image, from which a person can judge the match."""
 
+from dataclasses import replace
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
@@ -8,7 +10,10 @@ from scipy import ndimage
 from sonosweep.core.arrays import Floats
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.image import Image
-from sonosweep.registration.inputs import as_volume
+from sonosweep.core.region import Region
+from sonosweep.core.sharing import Shareable
+from sonosweep.core.sweep import grey_levels
+from sonosweep.registration.inputs import as_volume, in_space
 from sonosweep.registration.result import Location
 from sonosweep.report.figures import png_bytes
 
@@ -45,10 +50,10 @@ def draw_overlay(part: Image, full: Image, location: Location, figure: FigureBas
     Each row shows the whole of the full image in that plane, then both images side by side and
     interleaved. An ambiguous result also outlines its rivals, projected onto the plane.
     """
-    part, full = as_volume(part), as_volume(full)
+    low, high = _box(as_volume(part))
+    part, full = (as_volume(without_text(image)) for image in (part, full))
     rivals = location.rivals if location.verdict == "ambiguous" else ()
-    poses = [_in_space(location.matrix), *(_in_space(rival.matrix) for rival in rivals)]
-    low, high = _box(part)
+    poses = [in_space(location.matrix), *(in_space(rival.matrix) for rival in rivals)]
     planes = _planes(low, high)
     rows = figure.subplots(len(planes), 4, squeeze=False)
     for (u, v), (overview, *panels) in zip(planes, rows, strict=True):
@@ -92,12 +97,14 @@ def _planes(low: Floats, high: Floats) -> list[tuple[int, int]]:
     return [(u, v) for u, v in ((0, 1), (0, 2), (1, 2)) if low[u] < high[u] and low[v] < high[v]]
 
 
-def _in_space(matrix: Floats) -> Floats:
-    if len(matrix) == 4:
-        return matrix
-    pose = np.eye(4)
-    pose[:2, [0, 1, 3]] = matrix[:2]
-    return pose
+def without_text(image: Image, fill: float = np.nan) -> Image:
+    """An image from elsewhere may be a scanner's screen, so its lines of text are filled in."""
+    stack = image.array.reshape(-1, *image.shape[-2:])
+    values = np.nan_to_num(stack.astype(np.float32), copy=False, posinf=0, neginf=0)
+    whole = Region(mask=np.ones(stack.shape[1:], bool), mm_from_px=np.eye(2))
+    shareable = Shareable(grey_levels(values, values.min(), values.max()), whole)
+    shown = np.reshape([shareable.mask(number) for number in range(len(stack))], image.shape)
+    return image if shown.all() else replace(image, array=np.where(shown, image.array, fill))
 
 
 def _box(image: Image) -> tuple[Floats, Floats]:

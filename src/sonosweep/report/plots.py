@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from sonosweep.core.errors import InputError
 from sonosweep.core.geometry import invert, point_jacobian, rotvec_translation_from_pose
 from sonosweep.core.image import Image
-from sonosweep.core.region import Region
 from sonosweep.core.sharing import Shareable
-from sonosweep.core.sweep import Sweep, grey_levels
+from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.evaluation.comparison import Evaluation
 from sonosweep.probe.probe import Probe
@@ -24,7 +23,7 @@ from sonosweep.report.calibration import draw_probe
 from sonosweep.report.charts import shade_statuses
 from sonosweep.report.errors import draw_errors
 from sonosweep.report.figures import png_bytes
-from sonosweep.report.overlay import draw_overlay, overlay_rows
+from sonosweep.report.overlay import draw_overlay, overlay_rows, without_text
 from sonosweep.report.pictures import UNSCANNED_BGR
 from sonosweep.report.vessel import draw_vessel
 from sonosweep.screen.region import find_region
@@ -108,7 +107,9 @@ def _draw_image(image: Image, figure: FigureBase) -> None:
     if len(stack) > 1:
         planes |= {(2, 1): stack[:, :, x].T, (0, 2): stack[:, y]}
     shown = [
-        np.where(plane > 0, plane, np.nan) if isinstance(image, Volume) else _without_text(plane)
+        np.where(plane > 0, plane, np.nan)
+        if isinstance(image, Volume)
+        else without_text(Image(plane, np.eye(3))).array
         for plane in planes.values()
     ]
     known = np.concatenate([plane[np.isfinite(plane)] for plane in shown])
@@ -120,14 +121,6 @@ def _draw_image(image: Image, figure: FigureBase) -> None:
         axes.set(xlabel=f"{names[across]} (mm)", ylabel=f"{names[down]} (mm)")
     if isinstance(image, Volume) and not image.mirror_settled:
         figure.suptitle("May be mirrored")
-
-
-def _without_text(plane: NDArray[Any]) -> NDArray[Any]:
-    """An image from elsewhere may be a scanner's screen."""
-    values = np.nan_to_num(plane.astype(float), posinf=0, neginf=0)
-    grey = grey_levels(values, values.min(), values.max())
-    whole = Region(mask=np.ones(plane.shape, bool), mm_from_px=np.eye(2))
-    return np.where(Shareable(grey[None], whole).mask(0), plane, np.nan)
 
 
 def _show(
@@ -174,11 +167,7 @@ def _draw_trajectory(trajectory: Trajectory, figure: FigureBase) -> None:
 def _draw_location(location: Location, figure: FigureBase) -> None:
     if location.images is None:
         raise InputError("This location keeps no images.", "Plot one that `locate` returned.")
-    part, full = (
-        Image(_without_text(each.array), each.world_from_index) if each.ndim == 2 else each
-        for each in location.images
-    )
-    draw_overlay(part, full, location, figure)
+    draw_overlay(*location.images, location, figure)
 
 
 @_draw.register

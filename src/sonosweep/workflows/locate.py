@@ -3,6 +3,7 @@
 import json
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,10 +18,13 @@ from sonosweep.core.image import Image
 from sonosweep.io.atomic import whole_outputs
 from sonosweep.io.images.itk import from_sitk, itk_memory, to_sitk
 from sonosweep.io.images.read import ImageSource, read_pixels, write_image
-from sonosweep.io.images.transforms import to_sitk_transform, write_transform
+from sonosweep.io.images.transforms import read_transform, to_sitk_transform, write_transform
 from sonosweep.io.ownership import spares_inputs
+from sonosweep.io.poses.landmarks import read_landmark_pairs
 from sonosweep.registration.inputs import as_volume
-from sonosweep.registration.place import ModalityChoice, Zeros, find_place
+from sonosweep.registration.modality import ModalityChoice
+from sonosweep.registration.motion import Motion
+from sonosweep.registration.place import Zeros, find_place
 from sonosweep.registration.result import Location
 from sonosweep.registration.search.random import RandomSearch
 from sonosweep.volume.uncertainty import VolumeUncertainty, mirror_header
@@ -40,6 +44,9 @@ def locate(
     method: Literal["global", "random"] | RandomSearch = "global",
     modality: ModalityChoice = "auto",
     zeros: Zeros = "auto",
+    motion: Motion = "rigid",
+    start: PathName | ArrayLike | None = None,
+    landmarks: PathName | ArrayLike | None = None,
     max_shift_mm: float | None = None,
     max_angle_deg: float | None = None,
     spacing_mm: ArrayLike | None = None,
@@ -62,9 +69,16 @@ def locate(
         Whether the two are of the "same" or a "different" kind.
     zeros
         Whether a value of exactly 0 is black or was never scanned. NaN is always unknown.
+    motion
+        "similarity" lets the part change its size, and "affine" also be stretched and sheared.
+    start
+        Where the part roughly lies: an ITK transform file, or a matrix like `Location.matrix`.
+    landmarks
+        In place of `start`: a table or MNI .tag file of paired points, or rows of a point in the
+        part and then in the full image, in LPS millimetres.
     max_shift_mm, max_angle_deg
         How far the centre of the part's image may move, and how far it may turn, from where its
-        header puts it.
+        header, or the start, puts it.
     spacing_mm, full_spacing_mm
         The pixel sizes (x, y[, z]), in place of the images' own.
     output
@@ -111,6 +125,11 @@ def locate(
             full_mask=masks[1],
             modality=modality,
             zeros=zeros,
+            motion=motion,
+            start=read_transform(start) if isinstance(start, str | PathLike) else start,
+            landmarks=read_landmark_pairs(Path(landmarks))
+            if isinstance(landmarks, str | PathLike)
+            else landmarks,
             max_shift_mm=max_shift_mm,
             max_angle_deg=max_angle_deg,
             random=random if isinstance(random, RandomSearch) else None,
@@ -195,7 +214,7 @@ def _inherited(images: tuple[Image, Image]) -> list[Finding]:
 def _save(part: Image, full: Image, location: Location, folder: Path) -> None:
     # Matplotlib takes longer to load than most searches take to run.
     from sonosweep.report.convergence import draw_convergence
-    from sonosweep.report.overlay import overlay_png
+    from sonosweep.report.overlay import overlay_png, without_text
 
     (folder / "result.json").write_text(json.dumps(summary(location), indent=2) + "\n")
     (folder / "overlay.png").write_bytes(overlay_png(part, full, location))
@@ -204,7 +223,7 @@ def _save(part: Image, full: Image, location: Location, folder: Path) -> None:
     if location.verdict == "found":
         write_transform(location.matrix, folder / "transform.tfm")
         settled = FindingCode.MIRROR not in (finding.code for finding in location.findings)
-        laid = resample(part, full, location.matrix)
+        laid = resample(without_text(part, 0), full, location.matrix)
         write_image(laid, folder / "resampled.nrrd", {} if settled else mirror_header(settled))
 
 

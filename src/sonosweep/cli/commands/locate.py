@@ -42,12 +42,15 @@ def locate(
     full: Path,
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o")],
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
     mask: Path | None = None,
     full_mask: Path | None = None,
     method: Literal["global", "random"] = "global",
     modality: Literal["auto", "same", "different"] = "auto",
     zeros: Literal["auto", "unscanned", "black"] = "auto",
+    motion: Literal["rigid", "similarity", "affine"] = "rigid",
+    start: Path | None = None,
+    landmarks: Path | None = None,
     max_shift: float | None = None,
     max_angle: float | None = None,
     spacing: Sizes = None,
@@ -78,16 +81,23 @@ def locate(
         Whether the two images have the same kind of contrast. Saying so saves time.
     zeros
         Whether a value of exactly 0 was never scanned, or is black.
+    motion
+        similarity lets the part change its size, and affine also be stretched and sheared.
+    start
+        An ITK or 3D Slicer transform that lays the part roughly in its place.
+    landmarks
+        Pairs of points that do so: a table of part_x, part_y, part_z, full_x, full_y and full_z
+        in LPS millimetres, or an MNI .tag file.
     max_shift
-        Millimetres that the part's centre may lie from where its header puts it.
+        Millimetres that the part's centre may lie from where its header, or the start, puts it.
     max_angle
-        Degrees that the part may be turned from how its header has it.
+        Degrees that the part may be turned from how its header, or the start, has it.
     spacing
         The part's pixel size in millimetres: one number, or one for each axis.
     full_spacing
         The same for the full image.
     json
-        Print result.json instead of a sentence.
+        Print what result.json holds instead of a sentence.
     overwrite
         Replace earlier results.
     """
@@ -110,6 +120,9 @@ def locate(
         method=RandomSearch(**given) if method == "random" else method,
         modality=modality,
         zeros=zeros,
+        motion=motion,
+        start=start,
+        landmarks=landmarks,
         max_shift_mm=max_shift,
         max_angle_deg=max_angle,
         spacing_mm=spacing,
@@ -123,5 +136,6 @@ def locate(
     else:
         runner_up = f", next best {location.rivals[0].score:.2f}" if location.rivals else ""
         verdict = location.verdict.replace("_", " ").capitalize()
-        print(f"{verdict}: score {location.score:.2f}{runner_up}. See {output / 'overlay.png'}.")
+        more = f"See {output / 'overlay.png'}." if output else "Add -o DIR or --json for the place."
+        print(f"{verdict}: score {location.score:.2f}{runner_up}. {more}")
     return 0 if location.verdict == "found" else NO_CLEAR_PLACE

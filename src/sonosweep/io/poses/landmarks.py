@@ -1,5 +1,7 @@
-"""Landmarks in the frames of a sweep: a table of frame, x and y, or TUS-REC's HDF5 file."""
+"""Landmarks in the frames of a sweep, and pairs of landmarks in a part and a full image."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +10,70 @@ from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.io.errors import DECODER_FAULTS, reading
 from sonosweep.io.sweeps.detect import format_of
-from sonosweep.io.tables.read import read_rows
+from sonosweep.io.tables.read import TableRow, column_name, read_rows
 
 _COLUMNS = ("frame", "x", "y")
 MAX_LANDMARKS = 1_000_000
+_PAIRED = [f"{image}_{axis}" for image in ("part", "full") for axis in "xyz"]
+_PAIRS_HINT = f"Name its columns {', '.join(_PAIRED)}; a picture needs no z."
 
 
 def read_frame_landmarks(path: Path, scan: str | None) -> Floats:
     """Rows of frame, column and row, all counted from 0. `scan` picks a set in an HDF5 file."""
     return _read_hdf5(path, scan) if format_of(path) == "HDF5" else _read_table(path)
+
+
+def read_landmark_pairs(path: Path) -> Floats:
+    """Rows of a point in the part and the same point in the full image, in LPS."""
+    if path.suffix.lower() == ".tag":
+        return _read_tags(path)
+    rows = read_rows(path)
+    header = next((row for row in rows if _paired_columns(row)), None)
+    if header is None:  # which image comes first would be a guess
+        raise InputError(f"{path} is not a table of paired landmarks.", _PAIRS_HINT)
+    columns = _paired_columns(header)
+    rows = [row for row in rows if row.line > header.line and any(map(row.text, columns))]
+    return _complete(rows, columns)
+
+
+def _paired_columns(row: TableRow) -> list[int]:
+    """Where a header has the coordinates, in their order; none if the row is no header."""
+    names = [re.sub("_(mm|px)$", "", column_name(cell)) for cell in row.cells]
+    if not {name for name in _PAIRED if not name.endswith("z")} <= set(names):
+        return []
+    if twice := [name for name in _PAIRED if names.count(name) > 1]:
+        raise row.fault(f"names two columns {twice[0]}", "Remove one of them.")
+    if "part_z" in names and "full_z" not in names:
+        raise row.fault("has part_z but no full_z", _PAIRS_HINT)
+    return [names.index(name) for name in _PAIRED if name in names]
+
+
+def _read_tags(path: Path) -> Floats:
+    """An MNI tag file of two volumes, in RAS. As in RESECT, the full image comes first."""
+    rows = read_rows(path, " ")
+    lines = ["".join(row.cells) for row in rows]
+    first = next((n + 1 for n, line in enumerate(lines) if line == "Points="), None)
+    if first is None or "Volumes=2;" not in lines[:first]:
+        raise InputError(
+            f"{path} is not an MNI tag file of two volumes.",
+            hint="It needs the lines 'Volumes = 2;' and 'Points =', and then a pair on each line.",
+        )
+    points = [
+        replace(row, cells=[cell.removesuffix(";") for cell in row.cells])
+        for row in rows[first:]
+        if row.cells[0][:1] not in ";%#"
+    ]
+    return np.asarray(_complete(points, [3, 4, 5, 0, 1, 2]) * ([-1, -1, 1] * 2))
+
+
+def _complete(rows: list[TableRow], columns: list[int]) -> Floats:
+    table = np.reshape(
+        [[row.number(column) for column in columns] for row in rows], (-1, len(columns))
+    )
+    for row, numbers in zip(rows, table, strict=True):
+        if np.isnan(numbers).any():
+            raise row.fault("lacks a coordinate", "Complete the pair, or remove the line.")
+    return table
 
 
 def _read_table(path: Path) -> Floats:

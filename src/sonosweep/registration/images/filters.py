@@ -1,4 +1,4 @@
-"""Gaussian means of a volume, [z, y, x], made one plane at a time so that they stay in the cache."""
+"""Gaussian means of a volume, [z, y, x], made one plane at a time to stay in the cache."""
 
 import numpy as np
 
@@ -67,7 +67,11 @@ def _sum_shifted(source: Singles, pitch: int, weights: Singles, out: Singles) ->
     count, step, odd = np.uint64(len(out)), np.uint64(pitch), (len(weights) - 1) % 4 + 1
     a, b, c, d = weights[0], weights[1 % odd], weights[2 % odd], weights[3 % odd]
     b, c, d = b * np.float32(odd > 1), c * np.float32(odd > 2), d * np.float32(odd > 3)
-    j, k, m = step * np.uint64(odd > 1), step * np.uint64(2 * (odd > 2)), step * np.uint64(3 * (odd > 3))
+    j, k, m = (
+        step * np.uint64(odd > 1),
+        step * np.uint64(2 * (odd > 2)),
+        step * np.uint64(3 * (odd > 3)),
+    )
     for n in range(count):
         out[n] = a * source[n] + b * source[j + n] + c * source[k + n] + d * source[m + n]
     for tap in range(odd, len(weights), 4):

@@ -4,6 +4,7 @@ Every quantity is a row with one entry for each sample, so that the loops use ve
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sonosweep.core.arrays import Floats, Ints, Singles
 from sonosweep.core.kernels import kernel
@@ -48,7 +49,14 @@ def interpolate(channels: Singles, shape: _Shape, m: Floats, points: Singles, ou
 
 
 @kernel
-def _cells(m: Floats, points: Singles, size: int, pitch: int, nodes: Ints, within: Singles) -> None:
+def _cells(
+    m: Floats,
+    points: Singles,
+    size: int,
+    pitch: np.uint32,
+    nodes: NDArray[np.uint32],
+    within: Singles,
+) -> None:
     """Along one axis, add each point's cell to `nodes`, and give its place `within` the cell."""
     a, b, c, d = np.float32(m[0]), np.float32(m[1]), np.float32(m[2]), np.float32(m[3])
     low, high, last = np.float32(-0.5), np.float32(size - 0.5), np.float32(max(size - 2, 0))
@@ -62,14 +70,14 @@ def _cells(m: Floats, points: Singles, size: int, pitch: int, nodes: Ints, withi
 
 
 @kernel
-def _fit(
+def fit_blocks(
     read: Singles, part: _Part, flat: float, centred: Singles, gains: Singles
 ) -> tuple[float, float]:
     """Fit each block of the part by the channels that were `read`; return the score and overlap.
 
     `centred` gets the part and the first and last channels less their blocks' means, and 0 where
-    unknown. `gains` gets for each block: the known samples, the gain of each channel, and the gain
-    of the first channel that its slopes take.
+    unknown. `gains` gets for each block: the known samples, the gain of each channel, the gain of
+    the first channel that its slopes take, and the variance that is explained.
     """
     _, values, starts = part
     last = len(read) - 1
@@ -93,28 +101,25 @@ def _fit(
             p[n], f[n], g[n] = own, a, b
             pp, ff, gg = pp + own * own, ff + a * a, gg + b * b
             pf, pg, fg = pf + own * a, pg + own * b, fg + a * b
-        covered += count
+        covered += np.float64(count)
         if count < _MIN_BLOCK:
             gains[block] = 0
             continue
-        floor = count * flat**2
+        floor = np.float64(count) * flat**2
         lean = fg / (ff + floor)  # the gradient magnitude enters by what the values leave of it
         gain_f = pf / (ff + floor)
         gain_g = last * (pg - lean * pf) / (max(gg - lean * fg, 0.0) + floor)
-        total += pp
+        total += np.float64(pp)
         if last:
             fitted = gain_f * pf + gain_g * (pg - lean * pf)
-            explained += fitted - (pp - fitted) * 2 / (count - 3)  # less what chance would fit
+            fitted -= (pp - fitted) * 2 / (count - 3)  # less what chance would fit
             gain_f = pull = gain_f - lean * gain_g
         else:
-            explained += abs(gain_f) * pf
+            fitted = abs(gain_f) * pf
             pull = max(gain_f, 0.3 * np.sqrt(pp / (ff + floor)))
-        gains[block, 0], gains[block, 1], gains[block, 2], gains[block, 3] = (
-            count,
-            gain_f,
-            gain_g,
-            pull,
-        )
+        explained += fitted
+        for column, value in enumerate((np.float64(count), gain_f, gain_g, pull, fitted)):
+            gains[block, column] = value
     return (explained / total if total > 0 else 0.0), covered / len(values)
 
 
@@ -189,7 +194,7 @@ def refine_poses(
     channels, shape, index_from_world, flat = full
     count, free, told = len(part[1]), len(generators), information.shape[1]
     read = np.empty((len(channels), 4, count), np.float32)
-    work, gains = np.empty((7 + free, count), np.float32), np.empty((len(part[2]), 4), np.float32)
+    work, gains = np.empty((7 + free, count), np.float32), np.empty((len(part[2]), 5), np.float32)
     centred, slopes, rows = work[:3], work[3:7], work[7:]
     system, step, moves = np.empty((free, free + 1)), np.empty(free), np.empty((free, 4, 4))
     m, trial, small = np.empty((4, 4)), np.empty((4, 4)), np.empty((4, 4))
@@ -199,7 +204,7 @@ def refine_poses(
         for attempt in range(rounds + 1):
             _product(index_from_world, trial, m)
             interpolate(channels, shape, m, part[0], read)
-            score, overlap = _fit(read, part, flat, centred, gains)
+            score, overlap = fit_blocks(read, part, flat, centred, gains)
             if attempt == 0 or score > scores[n]:
                 scores[n], overlaps[n] = score, overlap
                 _copy(trial, poses[n])

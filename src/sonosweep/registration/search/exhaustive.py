@@ -14,6 +14,7 @@ from sonosweep.core.geometry import transform_points
 from sonosweep.core.kernels import kernel
 from sonosweep.core.threads import thread_map
 from sonosweep.registration.images.resampling import SampledImage
+from sonosweep.registration.motion import MAX_STRETCH
 from sonosweep.registration.search.features import Levels, Pattern, SparseTemplate
 from sonosweep.registration.search.rotations import Bounds
 
@@ -31,6 +32,7 @@ class ExhaustiveSearch:
         self, template: SparseTemplate, pattern: Pattern, bounds: Bounds, radius_mm: float
     ) -> None:
         reach_mm = np.linalg.norm(template.points_mm, axis=1).max(initial=0)
+        reach_mm *= 1 if bounds.motion == "rigid" else MAX_STRETCH
         self._template, self._axes, self._grid = template, pattern.axes, pattern.grid
         self._field = _Field.of(pattern, reach_mm, radius_mm, bounds)
 

@@ -26,9 +26,10 @@ _THOROUGH = 4  # times as many candidates in the thorough attempt
 _FINER_SCAN, _FINER_WORK = 1.3, 6e8  # it also scans finer, up to this many shifts times rotations
 # Falling between the scan's rotations and shifts lowers a peak to about this share of its twin's.
 _TWIN_PEAK, _TWIN_RESERVE = 0.7, 5
+_NO_POSES = np.empty((0, 4, 4))
 _MIRROR = np.diag([-1.0, 1.0, 1.0])
 _MIRROR_PEAK = 0.85  # a mirrored scan that peaks below this share of the plain one is not refined
-_FLAWLESS = 0.9  # this score leaves too little unexplained for a mirror image to do clearly better
+FLAWLESS = 0.9  # this score leaves too little unexplained for a mirror image to do clearly better
 
 R = TypeVar("R", bound=Ranking)
 
@@ -116,11 +117,14 @@ class Proposer:
 
 
 def global_search(
-    refiners: Sequence[Refiner[R]], fallbacks: Sequence[Callable[[Modality], R]] = ()
+    refiners: Sequence[Refiner[R]],
+    fallbacks: Sequence[Callable[[Modality], R]] = (),
+    seeds: Floats = _NO_POSES,
 ) -> Outcome[R]:
     """Find the part with refiners of one problem, one for each modality to be tried.
 
     `fallbacks` are further sources of places, which are tried in turn before the thorough attempt.
+    `seeds` are poses that are refined whatever the scan says of them.
     """
     last = refiners[-1]
     problem, effort = last.problem, search_effort(last.problem, last.either_hand)
@@ -130,7 +134,7 @@ def global_search(
             modality = refiner.modality
             if fallback is None:
                 proposer = Proposer(problem, modality)
-                fits, peaks = _quick(proposer, refiner, effort)
+                fits, peaks = _quick(proposer, refiner, effort, seeds)
             else:
                 fits = refiner.ranked(best[modality], fallback(modality))
             best[modality] = fits = refiner.with_rivals(fits)
@@ -141,7 +145,7 @@ def global_search(
     effort, step_mm = effort * _THOROUGH, problem.scale_mm(1 / _FINER_SCAN)
     if problem.shifts(step_mm) * len(_turns(problem, step_mm)) > _FINER_WORK:
         step_mm = problem.step_mm
-    pool = np.empty((0, 4, 4))
+    pool = seeds
     for cue in Modality:
         proposer = Proposer(problem, cue, 2, step_mm)
         starts, peaks = proposer.starts(round(effort * last.candidates[0]), last.either_hand)
@@ -155,15 +159,19 @@ def global_search(
 def search_effort(problem: RegistrationProblem, either_hand: bool) -> float:
     """The factor on the number of candidates."""
     shifts = problem.shifts(problem.step_mm)
-    return max(math.sqrt(shifts / _SHIFTS_PER_EFFORT), 1) * (1 + either_hand)
+    return (
+        max(math.sqrt(shifts / _SHIFTS_PER_EFFORT), 1)
+        * (1 + either_hand)
+        * math.sqrt(len(problem.sizes))
+    )
 
 
-def _quick(proposer: Proposer, refiner: Refiner[R], effort: float) -> tuple[R, Ints]:
+def _quick(proposer: Proposer, refiner: Refiner[R], effort: float, seeds: Floats) -> tuple[R, Ints]:
     """Refine the highest peaks, and then all others high enough to be the winner's twin."""
     count = round(effort * refiner.candidates[0])
     starts, peaks = proposer.starts(_TWIN_RESERVE * count, refiner.either_hand)
-    fits = refiner.narrow(starts[:count], effort)
-    if refiner.is_clear(fits):
+    fits = refiner.narrow(np.concatenate([seeds, starts[:count]]), effort)
+    if len(starts) and refiner.is_clear(fits):
         winner = proposer.problem.shape.distances_mm(starts[:count], fits.poses[0]).argmin()
         if len(others := starts[count:][peaks[count:] > _TWIN_PEAK * peaks[winner]]):
             fits = refiner.ranked(fits, refiner.runners_up(others, fits.poses[:1], effort / 2))
@@ -198,7 +206,7 @@ def _unless_mirrored(
     """
     fits, problem = outcome.fits, proposer.problem
     tried = refiner.either_hand or (problem.part.grid.is_flat and not problem.full.grid.is_flat)
-    if tried or problem.bounds.angle_rad < math.pi or best_score(fits) >= _FLAWLESS:
+    if tried or problem.bounds.angle_rad < math.pi or best_score(fits) >= FLAWLESS:
         return outcome
     count = round(effort * refiner.candidates[1])
     starts, mirrored_peaks = proposer.propose(count, proposer.turns @ _MIRROR)
@@ -210,6 +218,8 @@ def _unless_mirrored(
 
 
 def _turns(problem: RegistrationProblem, step_mm: float) -> Floats:
+    """The rotations to scan, at each size that the part may have."""
     flat = problem.full.grid.is_flat
     spacing_rad = (1.0 if flat else 1.5) * step_mm / problem.shape.radius_mm
-    return even_rotations(spacing_rad, problem.bounds.angle_rad, planar=flat)
+    turns = even_rotations(spacing_rad, problem.bounds.angle_rad, planar=flat)
+    return np.multiply.outer(problem.sizes, turns).reshape(-1, 3, 3)

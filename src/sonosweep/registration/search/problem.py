@@ -1,6 +1,7 @@
 """A part and a full image, ready to be compared at any scale."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from sonosweep.core.geometry import transform_points
 from sonosweep.registration.images.resampling import SampledImage
 from sonosweep.registration.images.samples import Samples
 from sonosweep.registration.modality import Modality
+from sonosweep.registration.motion import SCANNED_SIZES, Motion, strains
 from sonosweep.registration.search.rotations import Bounds, Shape
 from sonosweep.registration.similarity import Fits, LocalSimilarity
 
@@ -49,23 +51,33 @@ class RegistrationProblem:
         home_mm: Floats = _ORIGIN,
         max_shift_mm: float = math.inf,
         max_angle_rad: float = math.pi,
+        motion: Motion = "rigid",
     ) -> None:
         points = Samples.of(part, 1000).points_mm
         centroid = points.mean(axis=0)
         self.centred_from_part = np.eye(4)
         self.centred_from_part[:3, 3] = -centroid
         self.shape = Shape.of(points - centroid)
-        self.bounds = Bounds(home_mm - centroid, home_mm, max_shift_mm, max_angle_rad)
+        self.bounds = Bounds(home_mm - centroid, home_mm, max_shift_mm, max_angle_rad, motion)
         self.voxel_mm = max(part.voxel_mm, full.voxel_mm)
         steps = np.cumprod(self.shape.sides_mm) ** (1 / np.arange(1, 4)) / _ACROSS
         self.is_thin = bool(steps.argmax() < 2) and not full.is_flat  # a slice or slab in a volume
         self.step_mm = max(float(steps.max()), self.voxel_mm)
+        self.motion = motion
+        self.sizes = np.ones(1) if motion == "rigid" else SCANNED_SIZES
         if math.isfinite(max_shift_mm):
-            reach_mm = np.linalg.norm(part.corners_mm - home_mm, axis=1).max() + max_shift_mm
-            full = full.around(home_mm[None], reach_mm + self.step_mm)
+            reach_mm = np.linalg.norm(part.corners_mm - home_mm, axis=1).max() * self.sizes.max()
+            full = full.around(home_mm[None], reach_mm + max_shift_mm + self.step_mm)
         self.part, self.full = Pyramid(part.moved(self.centred_from_part)), Pyramid(full)
         self._similarities: dict[tuple[float, Modality], LocalSimilarity] = {}
         self._samples: dict[tuple[float, Modality, int], Samples] = {}
+
+    @cached_property
+    def axes(self) -> Floats:
+        """The part's principal directions, as rows, along which it is long enough to stretch."""
+        sides_mm = self.shape.sides_mm
+        long = sides_mm > min(2 * self.step_mm, sides_mm[0] / 2)
+        return np.asarray(self.shape.axes_mm.T[long] * 12**0.5 / sides_mm[long, None])
 
     def scale_mm(self, share: float) -> float:
         """A share of the step, or the size of a voxel if that is more."""
@@ -77,11 +89,30 @@ class RegistrationProblem:
         return float(np.maximum(full.size * full.spacing_mm / step_mm, 1).prod())
 
     def refine(
-        self, poses: Floats, scale_mm: float, samples: int, rounds: int, modality: Modality
+        self,
+        poses: Floats,
+        scale_mm: float,
+        samples: int,
+        rounds: int,
+        modality: Modality,
+        motion: Motion | None = None,
     ) -> Fits:
-        """Refine each pose, comparing that many samples at that scale."""
+        """Refine each pose, comparing that many samples at that scale. `motion` overrides."""
         if not len(poses):
             return Fits(poses, np.empty(0), np.empty(0), np.empty((0, 6, 6)))
+        chosen, jobs = self._compared(poses, scale_mm, samples, modality)
+        free = strains(motion or self.motion, self.axes)
+        return Fits.joined([each.refine(chosen, starts, rounds, free) for each, starts in jobs])
+
+    def by_block(self, poses: Floats, scale_mm: float, samples: int, modality: Modality) -> Floats:
+        """The variance that each pose explains in each block of the part: (poses, blocks)."""
+        chosen, jobs = self._compared(poses, scale_mm, samples, modality)
+        return np.concatenate([each.by_block(chosen, starts) for each, starts in jobs])
+
+    def _compared(
+        self, poses: Floats, scale_mm: float, samples: int, modality: Modality
+    ) -> tuple[Samples, list[tuple[LocalSimilarity, Floats]]]:
+        """The part's samples, and the full image prepared as a whole or round each pose."""
         key, source = (scale_mm, modality), self.full.nearest(scale_mm)
         margin_mm = 6 * scale_mm
         if key not in self._similarities and self._cuts_are_cheaper(source, len(poses), margin_mm):
@@ -101,10 +132,7 @@ class RegistrationProblem:
             jobs = [(self._similarities[key], poses)]
         if (*key, samples) not in self._samples:
             self._samples[*key, samples] = jobs[0][0].sample(self.part.at(scale_mm), samples)
-        chosen = self._samples[*key, samples]
-        return Fits.joined(
-            [similarity.refine(chosen, starts, rounds) for similarity, starts in jobs]
-        )
+        return self._samples[*key, samples], jobs
 
     def _cuts_are_cheaper(self, source: SampledImage, count: int, margin_mm: float) -> bool:
         """Whether preparing a box round each of `count` poses beats preparing the whole image."""

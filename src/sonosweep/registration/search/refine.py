@@ -1,4 +1,4 @@
-"""The refiner of a rigid part: from rough poses to a ranking of distinct places."""
+"""The refiner of a part: from rough poses to a ranking of distinct places."""
 
 import math
 from collections.abc import Mapping
@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sonosweep.core.arrays import Floats, Singles
+from sonosweep.core.arrays import Floats
 from sonosweep.core.geometry import pose_from_rotvec_translation
 from sonosweep.registration import verdict
-from sonosweep.registration.metrics.gradient_orientation import paired_test
+from sonosweep.registration.evidence import ENOUGH, OVERWHELMING, Evidence, are_far
 from sonosweep.registration.modality import Modality
 from sonosweep.registration.search.global_search import Outcome
 from sonosweep.registration.search.problem import MIN_OVERLAP, RegistrationProblem
 from sonosweep.registration.search.rotations import even_rotations
-from sonosweep.registration.similarity import Fits, values_at
-from sonosweep.registration.verdict import RIVALS, Thresholds, strengths
+from sonosweep.registration.similarity import Fits
+from sonosweep.registration.verdict import Thresholds, best_score, lead, strengths
 
 
 class Stage(NamedTuple):
@@ -33,19 +33,22 @@ _PICTURE_STAGES = {
 }
 _VOLUME_STAGES = {
     Modality.SAME: (Stage(100, 0.5, 400, 6), Stage(16, 0.5, 1500, 6), Stage(5, 0.25, 6000, 8)),
-    Modality.DIFFERENT: (Stage(20, 0.5, 1500, 6), Stage(8, 0.25, 4000, 8), Stage(3, 0.2, 16000, 8)),
+    Modality.DIFFERENT: (Stage(20, 0.5, 1500, 6), Stage(8, 0.33, 4000, 8), Stage(3, 0.2, 48000, 8)),
 }
 # Set on the cases of `benchmarks/locating.py`.
 THRESHOLDS = {
-    Modality.SAME: Thresholds(0.25, 0.65, 0.8, wins=((1.65, -math.inf), (1.26, 3.0))),
-    Modality.DIFFERENT: Thresholds(0.06, 0.3, 0.5, wins=((1.5, -math.inf), (1.2, 3.0))),
+    Modality.SAME: Thresholds(0.25, 0.65, 0.8),
+    Modality.DIFFERENT: Thresholds(0.06, 0.3, 0.5),
 }
 _MIN_NODES = {Modality.SAME: 100, Modality.DIFFERENT: 400}  # fewer can score highly by luck
+_BLEND_VOXELS = 1.3
+_MIN_FAR, _MAX_RIVALS = 3, 16  # wrong places that the best is compared with
+_QUICK_LEAD = 1.5  # with less, the evidence is not worth gathering early
 _CLOSE = 0.7  # of the leader's strength
 
 
 class RigidRefiner:
-    """The `Refiner` that `global_search` uses for a rigid part."""
+    """The `Refiner` that `global_search` uses for a part that does not bend."""
 
     either_hand = False
 
@@ -56,6 +59,11 @@ class RigidRefiner:
         self.stages = (_PICTURE_STAGES if flat else _VOLUME_STAGES)[modality]
         self.candidates = self.stages[0].candidates, self.stages[1].candidates
         self._free = 3 if flat else 6
+
+    def scale_mm(self, share: float) -> float:
+        """A share of the step. Fine detail is mostly noise until voxels are blended."""
+        blend = _BLEND_VOXELS if self.modality is Modality.DIFFERENT else 1
+        return max(self.problem.step_mm * share, blend * self.problem.voxel_mm)
 
     def narrow(self, poses: Floats, effort: float) -> Fits:
         """Take all the poses through the first stage, and the best of each through the next."""
@@ -82,25 +90,33 @@ class RigidRefiner:
         return self._refine(poses, last._replace(rounds=2 * last.rounds if refine else 0))
 
     def is_clear(self, fits: Fits) -> bool:
-        few = self._has_few_rivals(fits)
-        return verdict.is_clear(fits, self.limits, few_rivals=few) and self._has_evidence(fits)
+        if not self._is_large_enough(fits):
+            return False
+        if self._is_plain(fits):
+            return True
+        promising = best_score(fits) >= self.limits.good / 2 and lead(fits) >= _QUICK_LEAD
+        if not promising or self._has_few_rivals(fits):
+            return False
+        return self.evidence(fits, thorough=False).reaches(OVERWHELMING)
 
     def judge(self, fits: Fits) -> Outcome[Fits]:
-        if not self._has_evidence(fits):
+        if not self._is_large_enough(fits) or best_score(fits) < self.limits.least:
             return Outcome(fits, self.modality, "not_found")
-        paired_t = self.paired_t(fits.poses[: 1 + RIVALS])
-        judged = verdict.judge(fits, self.limits, paired_t, self._chance(fits))
+        places, chance = fits.take(np.arange(len(fits.poses))[: 1 + _MAX_RIVALS]), 0.0
+        if self._has_few_rivals(fits):
+            decoys = self._decoys(fits.poses[0])
+            if best_score(fits) >= self.limits.sure:  # a twin that the bounds rule out is no rival
+                decoys = decoys.take(np.flatnonzero(decoys.scores < self.limits.sure))
+            places, chance = Fits.joined([places, decoys]), strengths(decoys).max(initial=0)
+        proven = self._is_plain(fits) or self.evidence(places).reaches(ENOUGH)
+        judged = verdict.judge(fits, self.limits, proven=proven, chance=chance)
         return Outcome(fits, self.modality, judged)
 
-    def paired_t(self, poses: Floats) -> float:
-        """The paired test of the first pose against the others."""
-        scale_mm = self.problem.scale_mm(0.25)
-        part, full = self.problem.part.at(scale_mm), self.problem.full.at(scale_mm)
-
-        def read(stencils_mm: Floats) -> Singles:
-            return np.array([values_at(full, each, poses) for each in stencils_mm])
-
-        return paired_test(part, scale_mm, read) if len(poses) > 1 else 0.0
+    def evidence(self, fits: Fits, *, thorough: bool = True) -> Evidence:
+        """That for the first place. A thorough test takes more samples."""
+        last = self.stages[-1]
+        samples = last.samples * (2 if thorough else 1)
+        return Evidence.of(self.problem, fits, self.modality, self.scale_mm(last.scale), samples)
 
     def with_rivals(self, fits: Fits) -> Fits:
         """Add the best place moved the way that matters least: along a stripe, round a ring."""
@@ -117,46 +133,44 @@ class RigidRefiner:
         slides = self._motions(easiest * 1.2 * step_mm / max(moved, 0.1))
         return self.ranked(fits, self.assess(fits.poses[0] @ slides))
 
-    def polish(self, pose: Floats, score: float) -> Floats:
-        """Refine down to single voxels, or to the finest scale on which the images still agree."""
-        last, voxel_mm = self.stages[-1], self.problem.voxel_mm
-        scale_mm = self.problem.scale_mm(last.scale)
-        while scale_mm > voxel_mm:
-            scale_mm = scale_mm / 3 if scale_mm > 5 * voxel_mm else voxel_mm
-            fits = self.problem.refine(pose[None], scale_mm, 2 * last.samples, 8, self.modality)
-            if fits.scores[0] < score / 3:
-                break
-            pose = fits.poses[0]
-        return pose
+    def around(self, poses: Floats, reach_mm: float) -> Floats:
+        """Each pose shifted along and turned about each axis, both ways."""
+        nudges = np.eye(6)[: self._free] * reach_mm
+        return (poses[:, None] @ self._motions(np.vstack([nudges, -nudges]))).reshape(-1, 4, 4)
 
     def _refine(self, poses: Floats, stage: Stage) -> Fits:
-        scale_mm = self.problem.scale_mm(stage.scale)
-        return self.problem.refine(poses, scale_mm, stage.samples, stage.rounds, self.modality)
+        return self.problem.refine(
+            poses, self.scale_mm(stage.scale), stage.samples, stage.rounds, self.modality
+        )
 
     def _restart_nearby(self, fits: Fits) -> Fits:
-        """Restart the two leading places from all round: a weak match has local maxima nearby."""
-        nudges = np.eye(6)[: self._free] * self.problem.step_mm / 2
-        starts = fits.poses[:2, None] @ self._motions(np.vstack([nudges, -nudges]))
-        return self.ranked(fits, self.assess(starts.reshape(-1, 4, 4), refine=True))
+        """Restart the leading places from all round: a weak match has local maxima nearby."""
+        for leaders, reach in ((2, 1 / 2), (1, 1 / 4)):
+            starts = self.around(fits.poses[:leaders], reach * self.problem.step_mm)
+            fits = self.ranked(fits, self.assess(starts, refine=True))
+        return fits
 
-    def _has_evidence(self, fits: Fits) -> bool:
-        nodes = self.problem.part.at(self.problem.scale_mm(self.stages[-1].scale)).known_count
+    def _is_large_enough(self, fits: Fits) -> bool:
+        nodes = self.problem.part.at(self.scale_mm(self.stages[-1].scale)).known_count
         return bool(len(fits.poses) and nodes * fits.overlaps[0] >= _MIN_NODES[self.modality])
 
-    def _has_few_rivals(self, fits: Fits) -> bool:
-        return self.problem.bounds.limit_anything or len(fits.poses) < 3
+    def _is_plain(self, fits: Fits) -> bool:
+        """Whether the best place is a match in itself, and no other comes near it."""
+        return best_score(fits) >= self.limits.sure and lead(fits) >= self.limits.clear_lead
 
-    def _chance(self, fits: Fits) -> float:
-        """The strength of the part wrongly turned at the best place, where rivals are few."""
-        if not self._has_few_rivals(fits):
-            return 0.0
+    def _has_few_rivals(self, fits: Fits) -> bool:
+        far = are_far(self.problem, fits.poses[1:], fits.poses[0])
+        return self.problem.bounds.limit_anything or int(far.sum()) < _MIN_FAR
+
+    def _decoys(self, pose: Floats) -> Fits:
+        """Wrong places where the search left few: the part wrongly turned there, and refined."""
         problem, flat = self.problem, self.problem.full.grid.is_flat
         turns = even_rotations(0.2 if flat else 1.3, math.pi, planar=flat)
-        decoys = np.repeat(fits.poses[:1], len(turns), axis=0)
-        decoys[:, :3, :3] = turns @ decoys[:, :3, :3]
-        refined = self.assess(decoys, refine=True)
-        apart = problem.shape.distances_mm(refined.poses, fits.poses[0]) > problem.step_mm
-        return float(strengths(refined)[apart].max(initial=0))
+        starts = np.repeat(pose[None], len(turns), axis=0)
+        starts[:, :3, :3] = turns @ starts[:, :3, :3]
+        refined = self.assess(starts, refine=True)
+        order = np.argsort(-strengths(refined))
+        return refined.take(order[are_far(problem, refined.poses[order], pose)][: verdict.RIVALS])
 
     def _motions(self, steps_mm: Floats) -> Floats:
         """Rigid motions from rows in the order and units of `Fits.information`."""

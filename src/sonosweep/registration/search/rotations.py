@@ -8,8 +8,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sonosweep.core.arrays import Bools, Floats, Ints
-from sonosweep.core.geometry import pose_from_rotvec_translation, rotvec_translation_from_pose
+from sonosweep.core.geometry import pose_from_rotvec_translation
 from sonosweep.core.kernels import kernel
+from sonosweep.registration.motion import MAX_STRETCH, Motion, nearest, stretches
 
 
 def even_rotations(spacing_rad: float, max_angle_rad: float, *, planar: bool) -> Floats:
@@ -48,6 +49,7 @@ class Bounds:
     home_mm: Floats
     shift_mm: float = math.inf
     angle_rad: float = math.pi
+    motion: Motion = "rigid"
 
     @property
     def limit_anything(self) -> bool:
@@ -67,7 +69,9 @@ class Bounds:
         slack_rad = slack_mm / radius_mm
         angle_rad = self.angle_rad + slack_rad
         least_trace = 1 + 2 * math.cos(angle_rad) - 1e-9 if angle_rad < math.pi else -math.inf
-        allowed: Bools = np.einsum("nii->n", poses[:, :3, :3]) >= least_trace
+        allowed: Bools = np.einsum("nii->n", self._turns(poses)) >= least_trace
+        if self.motion != "rigid":
+            allowed &= np.abs(np.log(stretches(poses))).max(axis=1) < math.log(MAX_STRETCH)
         if self.shift_mm < math.inf:
             reach_mm = self.shift_mm + slack_mm + slack_rad * math.hypot(*self.pivot_mm)
             allowed &= np.square(self.shifts_mm(poses)).sum(axis=1) <= reach_mm**2
@@ -75,11 +79,17 @@ class Bounds:
 
     def clamp(self, poses: Floats) -> Floats:
         """The nearest poses within the bounds."""
-        if self.allow(poses, 0.0, 1.0).all():
+        if not self.limit_anything or self.allow(poses, 0.0, 1.0).all():
             return poses
-        turns = _shortened(rotvec_translation_from_pose(poses)[:, :3], self.angle_rad)
-        turned = pose_from_rotvec_translation(np.hstack([turns, poses[:, :3, 3]]))
-        return self.poses(turns, _shortened(self.shifts_mm(turned), self.shift_mm))
+        own, clamped = Rotation.from_matrix(self._turns(poses).copy()), poses.copy()
+        back = Rotation.from_rotvec(_shortened(own.as_rotvec(), self.angle_rad)) * own.inv()
+        clamped[:, :3, :3] = back.as_matrix() @ poses[:, :3, :3]
+        shifts_mm = self.shifts_mm(clamped)
+        clamped[:, :3, 3] += _shortened(shifts_mm, self.shift_mm) - shifts_mm
+        return clamped
+
+    def _turns(self, poses: Floats) -> Floats:
+        return (poses if self.motion == "rigid" else nearest("rigid", poses))[:, :3, :3]
 
 
 def _shortened(vectors: Floats, limit: float) -> Floats:

@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from sonosweep.core.arrays import Bools, Floats, Singles
+from sonosweep.core.arrays import Bools, Floats
 from sonosweep.core.geometry import invert, pose_from_rotvec_translation, transform_points
 from sonosweep.core.threads import thread_map
 from sonosweep.registration import verdict
-from sonosweep.registration.metrics.gradient_orientation import paired_test
+from sonosweep.registration.metrics.edges import Edges
 from sonosweep.registration.modality import Modality
 from sonosweep.registration.search.global_search import Outcome, Proposer, search_effort
 from sonosweep.registration.search.refine import RigidRefiner
@@ -22,12 +22,14 @@ from sonosweep.tracking.reference.problem import SweepProblem, Variant
 from sonosweep.volume.grid import mean_axes
 
 # Bending raises the score of a wrong place too, so no lead suffices without the paired test.
+# Each of the wins is a lead and a paired t that suffice together.
 _WINS, _CLEAR_LEAD = ((1.6, 3.0), (1.4, 4.0), (1.2, 5.0)), 2.2
 _THRESHOLDS = {
-    Modality.SAME: verdict.Thresholds(0.15, 0.15, 0.8, _WINS, _CLEAR_LEAD),
-    Modality.DIFFERENT: verdict.Thresholds(0.05, 0.05, 0.5, _WINS, _CLEAR_LEAD),
+    Modality.SAME: verdict.Thresholds(0.15, 0.15, 0.8, _CLEAR_LEAD),
+    Modality.DIFFERENT: verdict.Thresholds(0.05, 0.05, 0.5, _CLEAR_LEAD),
 }
 _SAMPLES = {Modality.SAME: (4000, 20_000), Modality.DIFFERENT: (8000, 40_000)}  # for each scale
+_EDGE_SAMPLES = 12_000
 _MIN_OVERLAP, _MIN_BLOCKS = 0.15, 16  # of a place, inside the reference
 _MAX_STRETCH = 2.5
 _MAX_LEADERS, _GAIN = 3, 1.03  # a leader is restarted anew if it is this much stronger
@@ -140,11 +142,14 @@ class SweepRefiner:
         return BentFits(kept[: 2 * verdict.RIVALS], self.sweep.scan.trajectory.mirror_settled)
 
     def is_clear(self, fits: BentFits) -> bool:
-        return verdict.is_clear(fits, self.limits) and self.judge(fits).verdict == "found"
+        ahead = verdict.lead(fits) >= self.limits.clear_lead
+        return ahead and self.judge(fits).verdict == "found"
 
     def judge(self, fits: BentFits) -> Outcome[BentFits]:
         """Where the mirror is settled, a mirror image is never the answer, but can veto it."""
-        judged = verdict.judge(fits, self.limits, self._paired_t(fits))
+        needed = [t for least, t in _WINS if verdict.lead(fits) >= least]
+        proven = bool(needed) and self._paired_t(fits) >= min(needed)
+        judged = verdict.judge(fits, self.limits, proven=proven)
         barred = BentFits([place for place in fits.places if place not in fits.allowed])
         mirrored = verdict.is_mirrored(barred, fits, self.limits, judged)
         return Outcome(fits, self.modality, "not_found" if mirrored else judged, mirrored)
@@ -161,13 +166,15 @@ class SweepRefiner:
         motions = [
             c.placement @ sweep.basis.poses(c.coefficients) @ invert(tracked) for c in rivals
         ]
-
-        def read(stencils_mm: Floats) -> Singles:
-            frames = nearest_frames(sweep.scan, tracked, stencils_mm.mean(axis=0))
-            moved = np.array([[carried(m, frames, each) for m in motions] for each in stencils_mm])
-            return values_at(full, moved.reshape(-1, 3), np.eye(4)[None]).reshape(moved.shape[:3])
-
-        return paired_test(sweep.volume.at(scale_mm), scale_mm, read) if len(rivals) > 1 else 0.0
+        if len(motions) < 2:
+            return 0.0
+        edges = Edges.of(sweep.volume.at(scale_mm), scale_mm, _EDGE_SAMPLES)
+        frames = nearest_frames(sweep.scan, tracked, edges.stencils_mm.mean(axis=0))
+        moved = np.array(
+            [[carried(m, frames, each) for each in edges.stencils_mm] for m in motions]
+        )
+        values = values_at(full, moved.reshape(-1, 3), np.eye(4)[None]).reshape(moved.shape[:3])
+        return float(verdict.paired_t(edges.agreement(values)).min())
 
     def _bend_best(self, poses: Floats, variant: Variant) -> BentFits:
         placements = poses @ variant.problem.centred_from_part
