@@ -98,12 +98,17 @@ def _planes(low: Floats, high: Floats) -> list[tuple[int, int]]:
 
 
 def without_text(image: Image, fill: float = np.nan) -> Image:
-    """An image from elsewhere may be a scanner's screen, so its lines of text are filled in."""
-    stack = image.array.reshape(-1, *image.shape[-2:])
-    values = np.nan_to_num(stack.astype(np.float32), copy=False, posinf=0, neginf=0)
-    whole = Region(mask=np.ones(stack.shape[1:], bool), mm_from_px=np.eye(2))
-    shareable = Shareable(grey_levels(values, values.min(), values.max()), whole)
-    shown = np.reshape([shareable.mask(number) for number in range(len(stack))], image.shape)
+    """A picture from elsewhere may be a scanner's screen, so its lines of text are filled in.
+
+    A volume is no screen, and the sharp folds of an MRI would pass for letters.
+    """
+    plane = np.squeeze(image.array)
+    if plane.ndim != 2:
+        return image
+    values = np.nan_to_num(plane.astype(float), posinf=0, neginf=0)
+    whole = Region(mask=np.ones(plane.shape, bool), mm_from_px=np.eye(2))
+    grey = np.ascontiguousarray(grey_levels(values, values.min(), values.max()))
+    shown = Shareable(grey[None], whole).mask(0).reshape(image.shape)
     return image if shown.all() else replace(image, array=np.where(shown, image.array, fill))
 
 
