@@ -70,7 +70,7 @@ class RigidRefiner:
         for stage, after in zip(self.stages, (*self.stages[1:], None), strict=True):
             fits = self.ranked(self._refine(poses, stage))
             if after:
-                poses = fits.poses[: max(round(after.candidates * effort), 1)]
+                poses = self._kept(fits.poses, max(round(after.candidates * effort), 1))
         return fits
 
     def runners_up(self, poses: Floats, leader: Floats, effort: float) -> Fits:
@@ -95,7 +95,7 @@ class RigidRefiner:
         if self._is_plain(fits):
             return True
         promising = best_score(fits) >= self.limits.good / 2 and lead(fits) >= _QUICK_LEAD
-        if not promising or self._has_few_rivals(fits):
+        if not promising or self.problem.bounds.limit_anything:
             return False
         return self.evidence(fits, thorough=False).reaches(OVERWHELMING)
 
@@ -142,6 +142,13 @@ class RigidRefiner:
         return self.problem.refine(
             poses, self.scale_mm(stage.scale), stage.samples, stage.rounds, self.modality
         )
+
+    def _kept(self, poses: Floats, count: int) -> Floats:
+        """The first poses, and the first wrong places if those are all the leader's flanks."""
+        if len(poses) <= count:
+            return poses
+        far = np.flatnonzero(are_far(self.problem, poses, poses[0]))[: (count + 1) // 2]
+        return np.concatenate([poses[:count], poses[far[far >= count]]])
 
     def _restart_nearby(self, fits: Fits) -> Fits:
         """Restart the leading places from all round: a weak match has local maxima nearby."""
