@@ -12,6 +12,7 @@ from sonosweep.core.geometry import invert, transform_points
 from sonosweep.core.kernels import kernel
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.volume.grid import VoxelGrid
+from sonosweep.volume.volumetry.measure import is_placed
 
 _WIDEST_GAP_MM = 8.0  # between frames; anatomy is not guessed across more
 _LEAST_MOVE = 0.2  # of a voxel, for a frame to add anything to the one before
@@ -94,7 +95,7 @@ def crossings(scan: TrackedSweep, grid: VoxelGrid) -> list[tuple[int, Ints]]:
         (seen[..., 2].min(axis=1) < 0) & (seen[..., 2].max(axis=1) > 0) & (low < high).all(axis=1)
     )
     windows = np.hstack([low, high]).astype(np.int64)
-    return [(int(n), windows[n]) for n in np.flatnonzero(cuts & scan.trajectory.usable)]
+    return [(int(n), windows[n]) for n in np.flatnonzero(cuts) if is_placed(scan, int(n))]
 
 
 def _moving(scan: TrackedSweep, grid: VoxelGrid) -> list[tuple[int, Ints]]:

@@ -13,23 +13,28 @@ import numpy as np
 from sonosweep.core.arrays import Bools, Singles
 from sonosweep.core.kernels import kernel
 
-_ROUNDS = 160  # a change travels a voxel in a few, and no solid is many voxels thick
+_ROUNDS = 110  # a change travels a voxel in a few, and no solid is many voxels thick
 _STEP = np.float32(12**-0.5)  # 1 / the norm of the gradient in 3D
 
 
-def best_solid(edge: Singles, price: float, start: Bools, least: Bools, most: Bools) -> Bools:
+def best_solid(
+    edge: Singles, price: float, toll: Singles, start: Bools, least: Bools, most: Bools
+) -> Bools:
     """The best solid that holds `least` and lies within `most`.
 
     `edge` is (3, z, y, x); its parts lie between each voxel and the next along that axis.
+    Each voxel that the solid holds costs its `toll`.
     """
     shares = start.astype(np.float32)
     bounds = least.astype(np.float32), (most | least).astype(np.float32)
-    _minimise(shares, np.ascontiguousarray(edge), np.float32(price), *bounds)
+    _minimise(shares, np.ascontiguousarray(edge), np.float32(price), toll, *bounds)
     return shares > 0.5
 
 
 @kernel
-def _minimise(u: Singles, edge: Singles, price: np.float32, low: Singles, high: Singles) -> None:
+def _minimise(
+    u: Singles, edge: Singles, price: np.float32, toll: Singles, low: Singles, high: Singles
+) -> None:
     """The voxels on the faces of the box stay as they are."""
     depth, height, width = u.shape
     ahead, flow = u.copy(), np.zeros_like(edge)
@@ -50,7 +55,8 @@ def _minimise(u: Singles, edge: Singles, price: np.float32, low: Singles, high: 
                 pz, py, px = flow[0, z, y], flow[1, z, y], flow[2, z, y]
                 before, above = flow[0, z - 1, y], flow[1, z, y - 1]
                 now, then, least, most = u[z, y], ahead[z, y], low[z, y], high[z, y]
+                owed = toll[z, y]
                 for x in range(1, width - 1):
                     outflow = pz[x] - before[x] + py[x] - above[x] + px[x] - px[x - 1]
-                    new = min(max(now[x] + _STEP * outflow, least[x]), most[x])
+                    new = min(max(now[x] + _STEP * (outflow - owed[x]), least[x]), most[x])
                     then[x], now[x] = new + new - now[x], new

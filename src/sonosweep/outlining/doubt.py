@@ -1,48 +1,111 @@
 """How far a found surface may lie off the true edge, and when it means nothing."""
 
-from dataclasses import dataclass
+import math
+from functools import partial
 
 import numpy as np
+from scipy import ndimage
+from scipy.sparse.csgraph import connected_components
 
-from sonosweep.core.arrays import Bools
+from sonosweep.core.arrays import Bools, Floats, Ints
 from sonosweep.core.findings import Finding, FindingCode
-from sonosweep.outlining.growth import PRICE, Field, spread
+from sonosweep.core.geometry import invert
+from sonosweep.core.threads import thread_map
+from sonosweep.core.tracked_sweep import TrackedSweep
+from sonosweep.outlining.block import points_mm
+from sonosweep.outlining.field import Field
+from sonosweep.outlining.growth import solid_in
 from sonosweep.outlining.guide import Guide
 from sonosweep.outlining.surface import Surface
+from sonosweep.volume.grid import pixel_mm
+from sonosweep.volume.labels.labels import EdgeDoubt
+
+NO_EDGE = "No clear edge closes around it."
+_SHADOW = "It is dark but has no far wall, as a shadow has none."
+_CORRECT = "Look at the outlines. Correct them, or draw more and follow those."
+
+_CLEAR = 0.3  # the least clarity of an edge; speckle alone gives a surface about this much
+_LEAST_CLARITY = 0.4, 0.43, 0.58  # of a whole surface that has no, one and two findings
+_OF_BLUR = 0.25  # the deviation of a clear edge's place, as a share of the blur across it
+_SHARP = 0.8  # below this clarity, uneven tissue moves an edge further than that
+_BULGE = 0.15  # the deviation of the volume behind a gap, over area^1.5; a half ball has 0.38
+_DEARNESS = 0.85, 1.15  # other prices of surface, which are as good as the one that is used
+
+# Shares beyond which there is a finding: of the surface, of a section, and of the volume.
+_MAX_UNCLEAR, _MAX_GAP, _MAX_SWING = 0.2, 0.5, 0.25
+_DOUBTED_SD = 0.15  # of the volume: the least deviation of one that has a finding
 
 
-@dataclass(frozen=True)
-class Doubt:
-    """The deviation of the whole edge, the findings, and the reason to refuse it or ""."""
+def judge(guide: Guide, field: Field, solid: Bools, surface: Surface) -> tuple[EdgeDoubt, str]:
+    """The doubt about a surface, and the reason to refuse it or "".
 
-    sd_mm: float
-    findings: tuple[Finding, ...]
-    refusal: str
+    The doubt joins the blur of the edge, what may lie behind its gaps, and how much the solid
+    changes with the price of surface. Areas and volumes are counted in voxels.
+    """
+    voxel_mm, scan, area = field.grid.voxel_mm, guide.scan, len(surface.clarity)
+    volume = max(int(np.count_nonzero(solid & field.scanned)), 1)
+    unclear = surface.clarity < _CLEAR
+    if guide.is_drawn:  # a person has vouched for the edge near their outlines
+        unclear &= guide.sections.around(surface.points_mm)[0].away_mm > 1.5 * voxel_mm
+    some = np.flatnonzero(unclear)
+    gap_of = connected_components(surface.neighbours[some][:, some], directed=False)[1]
+    gaps = np.bincount(gap_of, minlength=1)
+    others = thread_map(partial(solid_in, field, guide), _DEARNESS)
+    changes = [(other ^ solid) & field.scanned for other in others]
+    # A rim of one voxel is no change of mind: the surface settles on the same edge from there.
+    changed = max((ndimage.binary_opening(each) for each in changes), key=np.count_nonzero)
+    swing = int(np.count_nonzero(changed))
 
-
-def judge(guide: Guide, field: Field, solid: Bools, surface: Surface) -> Doubt:
-    """Weigh the blur of the edge, its gaps, and how much the solid depends on the price."""
-    voxel_mm = field.grid.voxel_mm
-    unclear = float(np.mean(surface.clarity < 0.35))
-    volume = np.count_nonzero(solid & field.scanned)
-    radius_mm = 3 * volume / len(surface.clarity) * voxel_mm
-    other = [
-        np.count_nonzero(spread(field, solid, PRICE * k, 2) & field.scanned) / volume - 1
-        for k in (0.88, 1.12)
-    ]
-    swing = max(map(abs, other))
-    sd_mm = float(
-        np.linalg.norm(
-            [0.25 * surface.blur_mm.mean(), 0.4 * radius_mm * unclear**1.5, radius_mm * swing / 6]
+    findings = []
+    section = float(solid.sum(axis=(1, 2)).max())
+    if unclear.mean() > _MAX_UNCLEAR or gaps.max() > _MAX_GAP * section:
+        first, last = _frames(scan, surface.points_mm[some[gap_of == gaps.argmax()]])
+        message = (
+            f"{unclear.mean():.0%} of its surface lies on no clear edge, with the widest gap on "
+            f"frames {first} to {last}. The interval is widened for that."
         )
-    )
-    findings: tuple[Finding, ...] = ()
-    if unclear > 0.25 or swing > 0.3:
-        findings = (
-            Finding(
-                FindingCode.UNCLEAR_EDGE,
-                f"{unclear:.0%} of its surface has no clear edge.",
-                "Look at the outlines and correct them.",
-            ),
+        findings.append(Finding(FindingCode.UNCLEAR_EDGE, message, _CORRECT, (first, last)))
+    if swing > _MAX_SWING * volume:
+        first, last = _frames(scan, points_mm(field.grid, np.argwhere(changed)))
+        message = (
+            f"It may leak or stop short on frames {first} to {last}: a slightly different search "
+            f"changes {swing / volume:.0%} of it. The interval is widened for that."
         )
-    return Doubt(sd_mm, findings, "Most of its surface has no edge" if unclear > 0.5 else "")
+        findings.append(Finding(FindingCode.LEAKS, message, _CORRECT, (first, last)))
+    clarity = float(surface.clarity.mean())
+    refusal = NO_EDGE if clarity < _LEAST_CLARITY[len(findings)] else ""
+    if field.sign > 0 and _has_no_far_wall(guide, surface):
+        refusal = refusal or _SHADOW
+    if refusal and not findings:
+        findings.append(Finding(FindingCode.UNCLEAR_EDGE, refusal, _CORRECT))
+
+    sd = math.hypot(_BULGE * float(np.linalg.norm(gaps**1.5)), swing / 2)
+    sd = max(sd, _DOUBTED_SD * volume * bool(findings))
+    place_mm = _OF_BLUR * float(surface.blur_mm.mean())
+    if guide.is_drawn:  # the edge is put where a person put it, so their error counts
+        place_mm = math.hypot(place_mm, pixel_mm(scan.region), surface.drawn_offset_mm / 2)
+    else:
+        place_mm *= max(_SHARP / max(clarity, _CLEAR), 1) ** 2
+    sd_mm = math.hypot(sd / area * voxel_mm, place_mm)
+    return EdgeDoubt(sd_mm, tuple(findings)), refusal
+
+
+def _has_no_far_wall(guide: Guide, surface: Surface) -> bool:
+    """Whether far fewer beams leave the solid through a clear edge than enter it."""
+    pose, apex_mm = guide.sections.poses[0], guide.scan.region.apex_mm
+    beams = np.broadcast_to(pose[:3, 1], surface.normals.shape)
+    if apex_mm is not None:
+        beams = surface.points_mm - (pose @ [*apex_mm, 0, 1])[:3]
+        beams = beams / np.linalg.norm(beams, axis=1, keepdims=True)
+    leaving = (beams * surface.normals).sum(axis=1)
+    far_wall = leaving[(leaving > 0.5) & (surface.clarity > _CLEAR)].sum()
+    return bool(far_wall < 0.3 * max(leaving.clip(0).sum(), -leaving.clip(max=0).sum()))
+
+
+def _frames(scan: TrackedSweep, places_mm: Floats) -> tuple[int, int]:
+    """The first and last of the frames that lie nearest to some places."""
+    usable: Ints = np.flatnonzero(scan.trajectory.usable)
+    planes = invert(scan.usable_poses)[:, 2]
+    few = places_mm[:: len(places_mm) // 300 + 1]
+    nearest = usable[abs(few @ planes[:, :3].T + planes[:, 3]).argmin(axis=1)]
+    return int(nearest.min()), int(nearest.max())

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from sonosweep.core.arrays import Singles
+from sonosweep.core.arrays import Floats, Singles
 
 _FINE, _COARSE = 1.0, 4.0  # the deviations of two Gaussians, in voxels
 
@@ -23,3 +23,12 @@ def saturated(gradient: Singles, clear: float) -> Singles:
     A wall that is twice as bright is no surer, and must not pay for a leak elsewhere.
     """
     return np.asarray(gradient / np.sqrt((gradient**2).sum(axis=0) + clear**2), np.float32)
+
+
+def along(vectors: Singles, at: Floats, directions: Floats) -> Floats:
+    """The part of such a field along a direction at each point. Both are (..., axes)."""
+    parts = [
+        ndimage.map_coordinates(part, np.moveaxis(at - half, -1, 0), order=1, mode="nearest")
+        for part, half in zip(vectors, np.eye(len(vectors)) / 2, strict=True)
+    ]
+    return np.asarray((np.stack(parts, axis=-1) * directions).sum(axis=-1))

@@ -30,12 +30,20 @@ class Limits:
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """Outlines that a person drew, and frames that they left `empty`, or else one rough outline."""
+    """Outlines that a person drew, and frames that they left `empty`, or else one rough outline.
+
+    A rough outline has a `sign`: 1 if its outside is the brighter side, and -1 if the darker.
+    """
 
     scan: TrackedSweep
     outlines: list[Outline]
     empty: Ints
-    is_drawn: bool
+    sign: int = 0
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether the outlines are to be kept as they are."""
+        return not self.sign
 
     @cached_property
     def sections(self) -> Sections:
@@ -58,6 +66,17 @@ class Guide:
                 points.append(at_mm @ pose[:3, :2].T + pose[:3, 3])
                 normals.append(out / np.hypot(*out.T)[:, None].clip(1e-9) @ pose[:3, :2].T)
         return np.concatenate(points), np.concatenate(normals)
+
+    def room_mm(self, grid: VoxelGrid) -> Floats:
+        """How far each voxel lies on the outlines' side of the empty frames beyond them."""
+        room_mm = np.full(grid.shape, np.inf)
+        z, y, x = np.indices(grid.shape, sparse=True)
+        for plane in invert(self.scan.trajectory.poses[self.empty])[:, 2]:
+            sides = np.sign(self.sections.centres_mm @ plane[:3] + plane[3])
+            if abs(sides.sum()) == len(sides):
+                a, b, c, d = sides[0] * plane @ grid.world_from_index
+                room_mm = np.minimum(room_mm, a * x + b * y + c * z + d)
+        return room_mm
 
     def limits(self, grid: VoxelGrid) -> Limits:
         """What the outlines say of each voxel."""

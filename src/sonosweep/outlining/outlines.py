@@ -1,12 +1,12 @@
 """A structure's outlines on the frames, with the doubt about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sonosweep.core.arrays import Bools, Ints
 from sonosweep.core.findings import Finding
-from sonosweep.volume.labels.labels import cut_outline
+from sonosweep.volume.labels.labels import EdgeDoubt, Structure, cut_outline
 from sonosweep.volume.volumetry.sections import Outline
 
 
@@ -44,8 +44,7 @@ class Outlines:
         mask = np.zeros(self.shape, bool)
         for each in self.pieces:
             if each.frame == frame:
-                (left, top), (rows, cols) = each.corner_px, each.mask.shape
-                mask[top : top + rows, left : left + cols] = each.mask
+                mask[each.window] = each.mask
         return mask
 
     def corrected(self, frames: Ints, masks: Bools) -> "Outlines":
@@ -55,9 +54,9 @@ class Outlines:
             pieces.pop(frame, None)
             if mask.any():
                 pieces[frame] = cut_outline(np.asarray(mask, bool), frame, (0, 0))
-        return Outlines(
-            shape=self.shape,
-            pieces=tuple(pieces[frame] for frame in sorted(pieces)),
-            edge_sd_mm=self.edge_sd_mm,
-            findings=self.findings,
-        )
+        return replace(self, pieces=tuple(pieces[frame] for frame in sorted(pieces)))
+
+    def structure(self, label: int, name: str | None = None) -> Structure:
+        """The outlines as a label to measure or to save."""
+        doubt = EdgeDoubt(self.edge_sd_mm, self.findings)
+        return Structure(label, name, list(self.pieces), doubt=doubt)

@@ -11,11 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage, sparse
+from scipy.optimize import least_squares
 from scipy.spatial import KDTree
+from scipy.special import ndtr
 
 from sonosweep.core.arrays import Bools, Floats, Singles
 from sonosweep.outlining.block import Block, indices, points_mm, sample
-from sonosweep.outlining.growth import Field
+from sonosweep.outlining.edges import along
+from sonosweep.outlining.field import Field
 from sonosweep.outlining.guide import Guide
 from sonosweep.volume.grid import VoxelGrid
 
@@ -23,25 +26,30 @@ _STEP = 0.25
 _ALONG = np.arange(-6, 6.01, _STEP)  # the samples across the edge, in voxels
 _PATCH = 1.5  # the deviation over which profiles are averaged along the surface, in voxels
 _SEARCH = 1.5  # how far an edge is likely to lie from the surface, in voxels
+_FIT_WIDTH = 2.5  # the deviation of the weights with which a profile is fitted, in voxels
 _FACING = 12.0  # von Mises concentration of the normals that are pooled: about 17 degrees
-_LEVELLED = 0.15  # of its steepest, where the power has stopped rising
+
+
+# A beam is symmetric, so the ways to face lie in one octant.
+_WAYS = np.array([way for way in np.ndindex(4, 4, 4) if sum(way) == 3], float)
+_WAYS /= np.linalg.norm(_WAYS, axis=1, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
     """A solid as its `depth` in voxels, positive inside, and what was seen on its surface.
 
-    Each point has its outward normal, how clear its edge is (0 to 1), the deviation of the blur
-    across that edge, and how far the edge lay outside the steepest place.
+    Each point has its outward normal, its `neighbours`, how clear its edge is (up to 1), and the
+    deviation of the blur across that edge. Drawn outlines lay `drawn_offset_mm` outside the edge.
     """
 
     grid: VoxelGrid
     depth: Singles
     points_mm: Floats
     normals: Floats
+    neighbours: sparse.csr_array
     clarity: Floats
     blur_mm: Floats
-    shift_mm: Floats
     drawn_offset_mm: float
 
 
@@ -61,7 +69,7 @@ def settle(guide: Guide, field: Field, solid: Bools, compression: float) -> Surf
         profiles, seen = _profiles(fine, grid, at, normals)
         local = (patches @ (profiles * seen) + 1e-6 * profiles) / (patches @ seen + 1e-6)
         offsets = _steepest(field.sign * local)
-        clarity = patches @ _clarity(field, at, normals)
+        clarity = patches @ along(field.edge, at, normals)
         trust = (clarity / 0.5).clip(0, 1) ** 2
         offsets = patches @ (offsets * trust) / (patches @ trust + 0.05)
         if is_last:
@@ -69,20 +77,22 @@ def settle(guide: Guide, field: Field, solid: Bools, compression: float) -> Surf
             shift, blur = _to_half_power(
                 aligned, seen * trust[:, None], normals, field.sign, compression
             )
+            shift *= min(trust.mean() / 0.7, 1)  # without an edge, that was fitted to speckle
             offsets += shift
         depth = _moved(depth, at, offsets)
     offset = 0.0
     if guide.is_drawn:
         depth, offset = _through_drawn(depth, guide, grid)
+        depth = np.minimum(depth, guide.room_mm(grid) / grid.voxel_mm, dtype=np.float32)
     voxel_mm = grid.voxel_mm
     return Surface(
         grid,
         depth,
         points_mm(grid, at),
         normals[:, ::-1] @ grid.axes.T,
+        patches,
         clarity,
         blur * voxel_mm,
-        shift * voxel_mm,
         offset * voxel_mm,
     )
 
@@ -135,15 +145,6 @@ def _steepest(profiles: Floats) -> Floats:
     return np.asarray(weights @ _ALONG / (weights.sum(axis=1) + 1e-9))
 
 
-def _clarity(field: Field, at: Floats, normals: Floats) -> Floats:
-    """The part of the edge's vector that lies along each normal."""
-    parts = [
-        ndimage.map_coordinates(part, (at - half).T, order=1, mode="nearest")
-        for part, half in zip(field.edge, np.eye(3) / 2, strict=True)
-    ]
-    return np.asarray((np.transpose(parts) * normals).sum(axis=1))
-
-
 def _aligned(profiles: Floats, offsets: Floats) -> Floats:
     rows, cols = np.indices(profiles.shape)
     where = [rows, cols + offsets[:, None] / _STEP]
@@ -154,29 +155,36 @@ def _to_half_power(
     profiles: Floats, weights: Floats, normals: Floats, sign: int, compression: float
 ) -> tuple[Floats, Floats]:
     """For each point, the way to half power and the blur's deviation, both in voxels."""
-    heights, turns = np.linspace(-1, 1, 129)[1::2], np.arange(64) * np.pi * (3 - 5**0.5)
-    ways = np.column_stack([heights, *np.sqrt(1 - heights**2) * [np.cos(turns), np.sin(turns)]])
-    alike = np.exp(_FACING * (ways @ normals.T - 1))
+    alike = np.exp(_FACING * (_WAYS @ abs(normals).T - 1))
     pooled = alike @ (profiles * weights) / (alike @ weights + 1e-12)
-    powers = np.exp((pooled[:, ::sign] - 255) / compression)  # each from dark to bright
-    found = np.array([_half_power(power) for power in powers]) * [sign, 1]
+    levels = pooled[:, ::sign] / compression  # the logarithm of power, from dark to bright
+    found = np.array([_fitted_edge(each) for each in levels]) * [sign, 1]
     alike *= alike @ weights[:, len(_ALONG) // 2, None] + 1e-9
     shift, blur = (alike.T @ found).T / alike.sum(axis=0)
     return shift, blur
 
 
-def _half_power(power: Floats) -> tuple[float, float]:
-    """Where a rising profile is half-way between its two levels, and its blur as a Gaussian's."""
-    slopes, middle = np.diff(power), len(power) // 2
-    steepest = int((slopes * np.exp(-((_ALONG[1:] - 0.5) ** 2) / 8)).argmax())
-    if slopes[steepest] <= 0:
-        return 0.0, 1.0
-    level = np.flatnonzero(slopes < _LEVELLED * slopes[steepest])
-    first = level[level < min(steepest, middle - 4)].max(initial=0)
-    last = level[level > steepest].min(initial=len(slopes) - 1) + 1
-    rise = np.maximum.accumulate(power[first : last + 1])
-    half = float(np.interp((rise[0] + rise[-1]) / 2, rise, _ALONG[first : last + 1]))
-    return half, float(np.ptp(rise) / slopes[steepest] * _STEP / np.sqrt(2 * np.pi))
+def _fitted_edge(levels: Floats) -> tuple[float, float]:
+    """The place and the blur of a step in power, from a rising profile of its logarithm.
+
+    The model is ln(1 + (e^step - 1) Phi((t - place) / blur)), on a level that may slope.
+    """
+    # A wall falls off again behind its peak, and a halo before its trough. Neither is the edge.
+    middle = len(levels) // 2
+    rising = np.r_[
+        np.minimum.accumulate(levels[middle::-1])[:0:-1], np.maximum.accumulate(levels[middle:])
+    ]
+    weights = np.exp(-(_ALONG**2) / (4 * _FIT_WIDTH**2))
+
+    def misses(values: Floats) -> Floats:
+        place, blur, step, level, slope = values
+        model = np.log1p(np.expm1(step) * ndtr((_ALONG - place) / blur)) + level + slope * _ALONG
+        return np.asarray(np.r_[weights * (model - rising), slope])
+
+    step = float(np.clip(np.ptp(rising), 0.1, 11))
+    bounds = [-1, 0.2, 0.05, -np.inf, 0], [4, 3, 12, np.inf, np.inf]
+    fit = least_squares(misses, [0.5, 0.7, step, rising[0], 0.01], bounds=bounds, xtol=1e-3)
+    return float(fit.x[0]), float(fit.x[1])
 
 
 def _moved(depth: Singles, at: Floats, offsets: Floats) -> Singles:

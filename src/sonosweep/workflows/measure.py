@@ -1,8 +1,7 @@
 """Millilitres from outlines and millimetres from marks, as values or as files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -14,7 +13,7 @@ from sonosweep.core.findings import Finding, FindingCode, of_sweep
 from sonosweep.core.threads import thread_map
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.io.ownership import spares_inputs
-from sonosweep.volume.labels.labels import same_structures
+from sonosweep.volume.labels.labels import Structure, same_structures
 from sonosweep.volume.quality import assess
 from sonosweep.volume.volumetry import measure as measuring
 from sonosweep.volume.volumetry.measure import LabelVolume, Mark
@@ -23,7 +22,14 @@ from sonosweep.volume.volumetry.result import MeasureResult
 from sonosweep.workflows.inputs import PoseSource, SweepSource, as_scans, as_sweep, paired
 from sonosweep.workflows.measure_files import measurement_outputs, write_measurements
 from sonosweep.workflows.measure_labels import LabelSource, place_labels, read_drawn
+from sonosweep.workflows.measure_outlines import (
+    OUTLINE_FILES,
+    find_outlines,
+    require_search,
+    write_found,
+)
 from sonosweep.workflows.options import EvidenceKeywords, MotionEvidence
+from sonosweep.workflows.outline import with_doubts
 
 _POOR_SWEEP = Finding(
     FindingCode.POOR_SWEEP, "This sweep is too poor to measure in.", "Do not rely on these numbers."
@@ -43,6 +49,8 @@ def measure(
     labels: LabelSource | Sequence[LabelSource | None] | None = None,
     *,
     drawn_on: PathName | Sequence[PathName | None] | None = None,
+    seeds: Sequence[Mark] = (),
+    follow: bool = False,
     vessel: bool = False,
     distances: Sequence[tuple[Mark, Mark]] = (),
     outline_sd_mm: float | None = None,
@@ -65,14 +73,21 @@ def measure(
         those on the frames of each sweep in turn, with None for a sweep that has none.
     drawn_on
         The file of frames that they were drawn on, if that is not the sweep's own; or a list.
+    seeds
+        Points (frame, column, row), each within a cyst, nodule or lumen to outline. Their labels
+        are numbered in turn, after those of `labels`.
+    follow
+        Carry the outlines of `labels` through the sweep, to each structure's ends.
     vessel
         Take each label for a segment of a vessel, and measure it along its centreline.
     distances
         Pairs of marks, each (frame, column, row) in the first sweep.
     outline_sd_mm
-        How far outlines and marks may lie off the true edge; by default one pixel.
+        How far outlines and marks may lie off the true edge; by default one pixel, or for
+        outlines that were found, what the echoes show.
     output
-        A folder for a report, the numbers, a label map, surfaces and vessel profiles.
+        A folder for a report, the numbers, a label map, surfaces, vessel profiles, and the
+        outlines that were found.
     voxel_mm
         The side of that map's voxels.
     overwrite
@@ -87,7 +102,8 @@ def measure(
     Raises
     ------
     InputError
-        If there is nothing to measure, or the labels lie neither on the frames nor on their volume.
+        If there is nothing to measure, the labels lie neither on the frames nor on their volume, or
+        no edge closes around a seed.
 
     Examples
     --------
@@ -102,34 +118,45 @@ def measure(
     """
     pairs = [(as_sweep(each), its_poses) for each, its_poses in paired(sweep, poses)]
     drawn = read_drawn(labels, drawn_on, [each for each, _ in pairs])
-    if not drawn and not len(distances):
-        raise InputError("There is nothing to measure.", hint="Give --labels or --distance.")
-    if vessel and not drawn:
-        raise InputError("There is no vessel to measure.", hint="Give its outlines as --labels.")
+    require_search([each for each, _ in pairs], bool(drawn), seeds, follow)
+    if not (drawn or len(seeds)):
+        if not len(distances):
+            raise InputError("There is nothing to measure.", "Give --seed, --labels or --distance.")
+        if vessel:
+            raise InputError("There is no vessel to measure.", "Give --seed or --labels.")
     if outline_sd_mm:
         require_positive(outline_sd_mm, "The outlines' deviation")
 
     folder = None if output is None else Path(output)
-    with measurement_outputs(folder, overwrite) if folder else nullcontext() as files:
+    names = OUTLINE_FILES[:1] if (searches := follow or len(seeds) > 0) else ()
+    with (
+        measurement_outputs(folder, overwrite, names, OUTLINE_FILES) if folder else nullcontext()
+    ) as files:
         scans = as_scans(pairs, take(MotionEvidence, evidence))
         placed = place_labels(drawn, scans)
+        if searches:
+            placed = find_outlines(placed, scans, seeds, follow)
         used = {each.sweep for each in placed.structures} | ({0} if len(distances) else set())
         pixel_mm = max(float(np.diag(scans[index].sweep.mm_from_px).max()) for index in used)
-        jobs: list[Callable[..., LabelVolume]]
         if box := placed.volume:
             used, pixel_mm = set(range(len(scans))), max(pixel_mm, round(box.spacing_mm[0], 6))
-            painted = partial(painted_volume, scans, world_from_index=box.world_from_index)
-            jobs = [partial(painted, each) for each in placed.structures]
-        else:
-            groups = same_structures(placed.structures)
-            jobs = [partial(measuring.label_volume, scans, group) for group in groups]
         edge_sd_mm = float(pixel_mm) if outline_sd_mm is None else outline_sd_mm
 
-        def measure_one(job: Callable[..., LabelVolume]) -> LabelVolume:
-            volume = job(edge_sd_mm=edge_sd_mm, is_segment=vessel)
-            return measuring.as_vessel(volume, edge_sd_mm) if vessel else volume
+        def measure_one(group: list[Structure]) -> LabelVolume:
+            # The user's figure overrules a doubt that was saved, but not one that was just found.
+            doubts = [each.doubt for each in group if each.doubt]
+            doubts = doubts if searches or outline_sd_mm is None else []
+            given = [edge_sd_mm] if len(doubts) < len(group) else [outline_sd_mm or 0.0]
+            sd_mm = max(given + [each.sd_mm for each in doubts])
+            if box:
+                volume = painted_volume(scans, group[0], box.world_from_index, sd_mm, vessel)
+            else:
+                volume = measuring.label_volume(scans, group, sd_mm, vessel)
+            volume = measuring.as_vessel(volume, sd_mm) if vessel else volume
+            return with_doubts(volume, group if doubts else [], len(scans))
 
-        volumes = thread_map(measure_one, jobs, "Measuring")
+        groups = same_structures(placed.structures)
+        volumes = thread_map(measure_one, groups, "Measuring")
         found = MeasureResult(
             labels=tuple(volumes),
             distances=tuple(
@@ -145,6 +172,8 @@ def measure(
         )
         if files:
             write_measurements(found, scans, files, voxel_mm)
+            if searches:
+                write_found(groups, scans, files.scratch)
     return found
 
 

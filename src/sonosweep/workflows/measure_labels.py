@@ -75,7 +75,7 @@ def read_drawn(
     drawn = []
     for index, each in read.items():
         sweep = sweeps[index]
-        with _naming(index, len(sweeps)):
+        with naming(index, len(sweeps)):
             fits = _fits(each, sweep, copies[index] if index < len(copies) else None)
             known = None if may_be_in_world(each) else only_fit(each, fits, sweep)
             structures = known.structures(each, sweep) if known else None
@@ -88,7 +88,7 @@ def place_labels(drawn: Sequence[Drawn], scans: Sequence[TrackedSweep]) -> Place
     structures = []
     for each in drawn:
         scan, labels, found = scans[each.sweep], each.labels, each.structures
-        with _naming(each.sweep, len(scans)):
+        with naming(each.sweep, len(scans)):
             if found is None:
                 place = settle_place(labels, each.fits, scan, scans)
                 if isinstance(place, InWorld):
@@ -104,12 +104,13 @@ def _on_volume(labels: Labels, place: InWorld, files: int) -> Placed:
             "These labels lie on a volume, and cannot be joined with other labels.",
             hint="Give one file, drawn on the volume of all the sweeps, or draw on their frames.",
         )
-    structures = find_structures(labels.layers, labels.names, np.arange(labels.layers.shape[1]))
+    structures = find_structures(labels.layers, labels, np.arange(labels.layers.shape[1]))
     return Placed(structures, labels.box, () if place.is_certain else (_CROPPED,))
 
 
 @contextmanager
-def _naming(index: int, sweeps: int) -> Iterator[None]:
+def naming(index: int, sweeps: int) -> Iterator[None]:
+    """Lead an error about labels with the number of their sweep, if there are several."""
     try:
         yield
     except InputError as error:

@@ -1,30 +1,29 @@
 """A structure's outlines from one point or a few drawn ones, and the millilitres that they hold."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from sonosweep.core.arrays import Bools, Ints
 from sonosweep.core.errors import InputError
+from sonosweep.core.findings import of_sweep
+from sonosweep.core.spelling import with_flags
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.outlining.find import from_drawn, from_seed
 from sonosweep.outlining.outlines import Outlines
 from sonosweep.volume.labels.labels import Structure, cut_outline
-from sonosweep.volume.volumetry.measure import LabelVolume, label_volume
+from sonosweep.volume.volumetry.measure import LabelVolume, as_vessel, label_volume
 
-__all__ = ["Outlines", "follow_outlines", "measure_outlines", "outline_from_seed"]
+__all__ = ["Outlines", "follow_outlines", "measure_outlines", "outline_from_seed", "with_doubts"]
 
 
 def outline_from_seed(scan: TrackedSweep, seed: tuple[int, float, float]) -> Outlines:
     """Outline the cyst, nodule or lumen around a point (frame, column, row), on every frame.
 
-    Raises `InputError` if the point is outside the sweep, or no edge closes around it.
+    Raises `InputError` if the point was not scanned, or no edge closes around it.
     """
-    frame, col, row = seed
-    rows, cols = scan.sweep.shape
-    if frame not in range(len(scan.sweep)) or not (0 <= col <= cols - 1 and 0 <= row <= rows - 1):
-        raise InputError("The seed is outside the sweep.")
-    return from_seed(scan, int(frame), col, row)
+    return from_seed(scan, seed)
 
 
 def follow_outlines(scan: TrackedSweep, frames: Ints, masks: Bools) -> Outlines:
@@ -34,15 +33,26 @@ def follow_outlines(scan: TrackedSweep, frames: Ints, masks: Bools) -> Outlines:
     that the structure is not on its frame. Raises `InputError` if there is nothing to follow.
     """
     frames, masks = np.asarray(frames), np.asarray(masks, bool)
-    order = np.argsort(frames)
-    drawn = [cut_outline(masks[n], int(frames[n]), (0, 0)) for n in order if masks[n].any()]
-    if not drawn:
-        raise InputError("There is no outline to follow.", hint="Draw one on at least one frame.")
-    return from_drawn(scan, drawn, frames[~masks.any(axis=(1, 2))])
+    if masks.shape != (len(frames), *scan.sweep.shape):
+        raise InputError(
+            f"The masks have shape {masks.shape}, not {(len(frames), *scan.sweep.shape)}.",
+            hint="Give one for each frame that is named, at the frames' size.",
+        )
+    if len(set(frames.tolist()) & set(range(len(scan.sweep)))) < len(frames):
+        raise InputError(
+            f"The frames of the masks must differ, and lie from 0 to {len(scan.sweep) - 1}."
+        )
+    frames, shown = frames.astype(np.int64), np.asarray(masks.any(axis=(1, 2)))
+    drawn = [cut_outline(masks[n], int(frames[n]), (0, 0)) for n in np.argsort(frames) if shown[n]]
+    return from_drawn(scan, drawn, frames[~shown])
 
 
 def measure_outlines(
-    scan: TrackedSweep, outlines: Outlines, label: int = 1, name: str | None = None
+    scan: TrackedSweep,
+    outlines: Outlines,
+    label: int = 1,
+    name: str | None = None,
+    vessel: bool = False,
 ) -> LabelVolume:
     """The millilitres in outlines, with their doubt in the interval and their findings.
 
@@ -50,7 +60,18 @@ def measure_outlines(
     doubt and the findings. For outlines that were stored, build
     `Outlines(shape=..., pieces=(), edge_sd_mm=..., findings=...).corrected(frames, masks)`.
     """
-    volume = label_volume(
-        [scan], [Structure(label, name, list(outlines.pieces))], outlines.edge_sd_mm
-    )
-    return replace(volume, findings=(*outlines.findings, *volume.findings))
+    structures = [outlines.structure(label, name)]
+    volume = label_volume([scan], structures, outlines.edge_sd_mm, vessel)
+    return with_doubts(as_vessel(volume, outlines.edge_sd_mm) if vessel else volume, structures, 1)
+
+
+def with_doubts(volume: LabelVolume, structures: Sequence[Structure], sweeps: int) -> LabelVolume:
+    """Put the findings about a label's outlines before those about its volume."""
+    findings = []
+    for each in structures:
+        named = [
+            replace(one, message=f"Label {volume.label}: {with_flags(one.message)}")
+            for one in (each.doubt.findings if each.doubt else ())
+        ]
+        findings += of_sweep(named, each.sweep, sweeps)
+    return replace(volume, findings=(*findings, *volume.findings))

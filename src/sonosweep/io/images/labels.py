@@ -12,9 +12,10 @@ from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.io.containers.stored import LPS_FROM_RAS, Stored
 from sonosweep.io.images.label_pictures import from_colours, read_label_pictures
+from sonosweep.io.images.outlines import doubt_in
 from sonosweep.io.images.read import open_stored, reading_whole
 from sonosweep.io.sweeps.detect import format_of
-from sonosweep.volume.labels.labels import Box, Labels
+from sonosweep.volume.labels.labels import Box, EdgeDoubt, Labels
 from sonosweep.volume.labels.on_frames import is_part_of
 
 _MAX_VALUES = 4_000_000_000  # a minute of 1080p; a .npy file is mapped, and has no limit
@@ -38,7 +39,7 @@ def read_labels(path: Path) -> Labels:
 
 def _from_stored(stored: Stored) -> Labels:
     items, slices, *_, channels = stored.shape
-    names, matrix = _segments(stored.fields), stored.world_from_index
+    (names, doubts), matrix = _segments(stored.fields), stored.world_from_index
     is_sequence = items > 1 and not names
     if is_sequence and slices > 1:
         raise InputError(
@@ -58,23 +59,30 @@ def _from_stored(stored: Stored) -> Labels:
     if values.shape[-1] > 1:
         labels = from_colours(values[0])
     else:
-        labels = Labels(layers=values[..., 0], names=names)
+        labels = Labels(layers=values[..., 0], names=names, doubts=doubts)
     labels = replace(labels, world_from_index=matrix, is_sequence=is_sequence)
     if is_sequence:
         return _with_index(labels, stored)
     return replace(labels, source=_source(stored.fields, labels.box) if labels.box else None)
 
 
-def _segments(fields: dict[str, str]) -> dict[tuple[int, int], str]:
-    """Each segment's name, by layer and value. Before 4.11, Slicer gave each a layer of its own."""
+def _segments(
+    fields: dict[str, str],
+) -> tuple[dict[tuple[int, int], str], dict[tuple[int, int], EdgeDoubt]]:
+    """Each segment's name and any doubt, by layer and value.
+
+    Before 4.11, Slicer gave each a layer of its own.
+    """
     found = (re.fullmatch(r"Segment(\d+)_(ID|Name)", key) for key in fields)
-    names = {}
+    names, doubts = {}, {}
     for number in sorted({int(each[1]) for each in found if each}):
         layer = int(fields.get(f"Segment{number}_Layer", number))
         value = int(fields.get(f"Segment{number}_LabelValue", 1))
         name = fields.get(f"Segment{number}_Name") or fields.get(f"Segment{number}_ID", "")
         names[layer, value] = "".join(filter(str.isprintable, name))
-    return names
+        if doubt := doubt_in(fields.get(f"Segment{number}_Tags", "")):
+            doubts[layer, value] = doubt
+    return names, doubts
 
 
 def _source(fields: dict[str, str], box: Box) -> Box | None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from sonosweep.core.arrays import Floats, Ints
 from sonosweep.core.errors import InputError
+from sonosweep.core.findings import Finding
 from sonosweep.volume.volumetry.sections import Outline
 
 MAX_LABELS = 32
@@ -44,18 +45,27 @@ class Box:
         return bool(np.allclose(axes.T @ axes, np.eye(3), atol=1e-3))
 
 
+@dataclass(frozen=True)
+class EdgeDoubt:
+    """How far outlines that a program found may together lie off the edge, and its findings."""
+
+    sd_mm: float
+    findings: tuple[Finding, ...] = ()
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Labels:
     """Whole numbers, (layers, z, y, x). Structures that overlap lie in different layers.
 
-    Without `world_from_index`, z runs over the frames. `names` is by layer and value. `source` is
-    the image that the labels were drawn on, where the header describes it. In a sequence z runs
-    over its items, which may have `numbers` of frames or `times_s`.
+    Without `world_from_index`, z runs over the frames. `names` and `doubts` are by layer and value.
+    `source` is the image that the labels were drawn on, where the header describes it. In a
+    sequence z runs over its items, which may have `numbers` of frames or `times_s`.
     """
 
     layers: NDArray[Any]
     world_from_index: Floats | None = None
     names: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    doubts: Mapping[tuple[int, int], EdgeDoubt] = field(default_factory=dict)
     source: Box | None = None
     is_sequence: bool = False
     numbers: Floats | None = None
@@ -82,22 +92,23 @@ class Labels:
 class Structure:
     """One label's number and name, and its outline on each slice that has one.
 
-    `sweep` is the index of the sweep whose frames those slices are.
+    `sweep` is the index of the sweep whose frames those slices are. Drawn outlines have no `doubt`.
     """
 
     label: int
     name: str | None
     outlines: list[Outline]
     sweep: int = 0
+    doubt: EdgeDoubt | None = None
 
 
 def find_structures(
     layers: NDArray[Any],
-    names: Mapping[tuple[int, int], str],
+    labels: Labels,
     frames: Ints,
     corner_px: tuple[int, int] = (0, 0),
 ) -> list[Structure]:
-    """Take layers apart. `frames` numbers their slices, with -1 for one to leave out.
+    """Take the layers of some labels apart. `frames` numbers their slices; -1 leaves one out.
 
     A label keeps its value, unless an earlier layer has that: then it gets the next above all.
     """
@@ -115,13 +126,13 @@ def find_structures(
             hint="Paint the structure with 1 on at least two frames.",
         )
     # Named segments count even when empty, so that a number does not depend on --frames.
-    keys = sorted({*found, *names})
+    keys = sorted({*found, *labels.names})
     numbers: dict[int, tuple[int, int]] = {}
     spare = max(value for _, value in keys)
     for key in keys:
         numbers[(spare := spare + 1) if key[1] in numbers else key[1]] = key
     return [
-        Structure(label, names.get(key), found[key])
+        Structure(label, labels.names.get(key), found[key], doubt=labels.doubts.get(key))
         for label, key in sorted(numbers.items())
         if key in found
     ]
@@ -147,6 +158,19 @@ def same_structures(structures: Iterable[Structure]) -> list[list[Structure]]:
             is_taken = any(group[0].label == each.label for group in groups)
             groups.append([replace(each, label=next(spare)) if is_taken else each])
     return sorted(groups, key=lambda group: group[0].label)
+
+
+def shared_pixels(a: Structure, b: Structure) -> int:
+    """How many pixels two structures of one sweep have in common."""
+    others, total = {each.frame: each for each in b.outlines}, 0
+    for one in a.outlines:
+        if other := others.get(one.frame):
+            both = np.zeros(
+                [max(s.stop, t.stop) for s, t in zip(one.window, other.window, strict=True)], bool
+            )
+            both[one.window] = one.mask
+            total += int(np.count_nonzero(both[other.window] & other.mask))
+    return total
 
 
 def _own_name(structure: Structure) -> str:

@@ -46,7 +46,7 @@ class OnFrames:
             numbers = _item_numbers(labels, sweep)
         chosen = frame_numbers(sweep)[0]
         frames = np.array([chosen.index(n) if n in chosen else -1 for n in numbers.tolist()])
-        return find_structures(layers, labels.names, frames, (int(left), int(top)))
+        return find_structures(layers, labels, frames, (int(left), int(top)))
 
 
 def frame_numbers(sweep: Sweep) -> tuple[range, int]:

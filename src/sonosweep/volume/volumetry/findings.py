@@ -129,8 +129,7 @@ def _at_edge(drawing: Drawing, others: Sequence[Organ]) -> Iterator[Finding]:
     inner = ndimage.binary_erosion(drawing.organ.scan.region.mask)
     touching = []
     for outline in drawing.placed:
-        (left, top), (rows, cols) = outline.corner_px, outline.mask.shape
-        cut = outline.mask & ~inner[top : top + rows, left : left + cols]
+        cut = outline.mask & ~inner[outline.window]
         if cut.any() and not _is_covered(drawing.points_mm(outline, cut), others):
             touching.append(outline.frame)
     if touching:

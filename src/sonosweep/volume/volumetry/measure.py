@@ -11,6 +11,7 @@ from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding, FindingCode, of_sweep
 from sonosweep.core.image import Image
 from sonosweep.core.status import FrameStatus
+from sonosweep.core.sweep import Sweep
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.volume.grid import VoxelGrid, pixel_mm, snug_axes
 from sonosweep.volume.labels.labels import Structure
@@ -40,6 +41,7 @@ class LabelVolume:
     volume_ml: float
     interval_ml: tuple[float, float]
     sd_ml: dict[str, float]
+    outline_sd_mm: float
     outlined_frames: int
     findings: tuple[Finding, ...]
     organ: Solid = field(repr=False)
@@ -133,6 +135,7 @@ def label_volume(
         volume_ml=volume_ml,
         interval_ml=interval_ml(volume_ml, sd_ml, more_ml=hidden_mm3 / 1000),
         sd_ml=sd_ml,
+        outline_sd_mm=edge_sd_mm,
         outlined_frames=sum(len(each.placed) for each in drawings),
         findings=tuple(findings),
         organ=joint if len(drawings) > 1 else joint.organs[0],
@@ -163,25 +166,42 @@ def interval_ml(
 
 def distance_between(scan: TrackedSweep, start: Mark, end: Mark, edge_sd_mm: float) -> Distance:
     """Measure from one mark to another. Each mark may be off by `edge_sd_mm`."""
-    rows, cols = scan.sweep.shape
-    for frame, col, row in (start, end):
-        within = -0.5 <= col <= cols - 0.5 and -0.5 <= row <= rows - 0.5
-        if frame not in range(len(scan.sweep)) or not within:
-            raise InputError(
-                f"The mark (frame {frame}, column {col:g}, row {row:g}) is outside the sweep, "
-                f"which has {len(scan.sweep)} frames of {cols} columns and {rows} rows.",
-                hint="Frames, columns and rows count from 0.",
-            )
-        if not _is_placed(scan, int(frame)):
-            raise InputError(
-                f"The place of frame {frame} is not known ({scan.trajectory.status[int(frame)]}).",
-                hint="Mark the point on another frame.",
-            )
+    for mark in (start, end):
+        require_within(scan.sweep, mark)
+        require_placed(scan, int(mark[0]))
     points = [scan.sweep.mm_from_px @ mark[1:] for mark in (start, end)]
     length_mm, pose_sd_mm = scan.trajectory.distance_mm(int(start[0]), int(end[0]), *points)
     half_mm = _Z_95 * math.hypot(pose_sd_mm or 0.0, edge_sd_mm, edge_sd_mm)
     interval = max(length_mm - half_mm, 0.0), length_mm + half_mm
     return Distance(start=start, end=end, distance_mm=length_mm, interval_mm=interval)
+
+
+def require_within(sweep: Sweep, mark: Mark, kind: str = "mark") -> None:
+    """Refuse a point that lies on no frame."""
+    if len(mark) != 3:
+        raise InputError(f"A {kind} is a frame, a column and a row; got {len(mark)} numbers.")
+    (frame, col, row), (rows, cols) = mark, sweep.shape
+    within = -0.5 <= col <= cols - 0.5 and -0.5 <= row <= rows - 0.5
+    if frame not in range(len(sweep)) or not within:
+        raise InputError(
+            f"The {kind} (frame {frame}, column {col:g}, row {row:g}) is outside the sweep, "
+            f"which has {len(sweep)} frames of {cols} columns and {rows} rows.",
+            hint="Frames, columns and rows count from 0.",
+        )
+
+
+def require_placed(scan: TrackedSweep, frame: int) -> None:
+    """Refuse a point on a frame that has no place."""
+    if not is_placed(scan, frame):
+        raise InputError(
+            f"The place of frame {frame} is not known ({scan.trajectory.status[frame]}).",
+            hint="Mark the point on another frame.",
+        )
+
+
+def is_placed(scan: TrackedSweep, frame: int) -> bool:
+    """Whether what a frame shows has a known place."""
+    return scan.trajectory.status[frame] not in (FrameStatus.NO_CONTACT, FrameStatus.NO_POSE)
 
 
 def label_map(labels: tuple[LabelVolume, ...], voxel_mm: float | None = None) -> Image:
@@ -207,7 +227,7 @@ def _grid_for(organs: list[Solid], voxel_mm: float | None, voxels: int) -> Voxel
 
 def _drawing(scan: TrackedSweep, structure: Structure) -> Drawing | None:
     """A label's solid in one sweep, unless its outlines enclose none."""
-    placed = [each for each in structure.outlines if _is_placed(scan, each.frame)]
+    placed = [each for each in structure.outlines if is_placed(scan, each.frame)]
     if len(placed) < 2:
         return None
     some = np.linspace(0, len(placed) - 1, min(len(placed), _MAX_SECTIONS)).round().astype(int)
@@ -240,10 +260,6 @@ def _pose_sd_mm3(organs: Sequence[Organ], integrals: Sequence[Integral]) -> floa
     if len({len(effect) for effect in effects}) == 1:
         modes = max(float(np.linalg.norm(np.sum(effects, axis=0))), math.hypot(*sizes))
     return math.sqrt(max(walks, 0) + modes**2)
-
-
-def _is_placed(scan: TrackedSweep, frame: int) -> bool:
-    return scan.trajectory.status[frame] not in (FrameStatus.NO_CONTACT, FrameStatus.NO_POSE)
 
 
 def _too_few(label: int) -> InputError:

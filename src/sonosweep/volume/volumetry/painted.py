@@ -103,6 +103,7 @@ def painted_volume(
         volume_ml=volume_ml,
         interval_ml=interval_ml(volume_ml, sd_ml, less_ml=unscanned * volume_ml),
         sd_ml=sd_ml,
+        outline_sd_mm=edge_sd_mm,
         outlined_frames=len(structure.outlines),
         findings=(
             *(

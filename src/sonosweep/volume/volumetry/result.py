@@ -23,7 +23,8 @@ class MeasureResult(Displayed):
     distances
         For each pair of marks: `distance_mm` and `interval_mm`.
     outline_sd_mm
-        The error in drawing that the intervals allow for.
+        The error in drawing that the intervals allow for. Each label has its own too, which
+        differs if its outlines were found.
     mirror_settled
         While it is False, the shapes may be mirrored. Their sizes are the same.
     findings
@@ -52,11 +53,12 @@ class MeasureResult(Displayed):
 
     def to_json(self) -> str:
         """The content of measurements.json."""
-        names = ("label", "name", "volume_ml", "interval_ml", "sd_ml", "outlined_frames")
+        names = ("label", "name", "volume_ml", "interval_ml", "sd_ml")
+        more = ("outline_sd_mm", "outlined_frames")
         facts = {
             "format_version": FORMAT_VERSION,
             "labels": [
-                {name: getattr(each, name) for name in names}
+                {name: getattr(each, name) for name in (*names, *more)}
                 | {"vessel": each.vessel and each.vessel.stored()}
                 for each in self.labels
             ],

@@ -23,6 +23,12 @@ class Outline:
     mask: Bools
     corner_px: tuple[int, int]
 
+    @property
+    def window(self) -> tuple[slice, slice]:
+        """The rows and columns of the frame that the mask covers."""
+        (left, top), (rows, cols) = self.corner_px, self.mask.shape
+        return slice(top, top + rows), slice(left, left + cols)
+
 
 @dataclass(frozen=True, eq=False)
 class Side:
