@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sonosweep.core.arrays import Floats, Ints
-from sonosweep.core.geometry import invert
+from sonosweep.core.geometry import invert, rotvec_translation_from_pose
 from sonosweep.core.threads import thread_map
 from sonosweep.tracking.factors.relative_pose import RelativePoses
 from sonosweep.tracking.factors.view_match import REFLECTION, STRAIN_SD, STRAINS, Meeting, ViewMatch
@@ -31,11 +31,15 @@ _LOOSE = np.array([[0.3] * 3 + [20.0] * 3])  # radians and mm: keeps a view wher
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """The member `moving` is tied to the member `fixed`, which was tied before."""
+    """The member `moving` is tied to the member `fixed`, which was tied before.
+
+    `rivals` fit nearly as well as the `arrangement`.
+    """
 
     fixed: int
     moving: int
     arrangement: Arrangement
+    rivals: list[Arrangement]
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +103,9 @@ def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
     uneven = max(steady_sd(graph.lead.errors.unevenness) for graph in graphs.values())
     stretch_sd = np.hypot(PARAMETERS.view_stretch_sd, PARAMETERS.view_tissue_share * uneven)
     stretches = shared_modes(solution, across) * stretch_sd / STRAIN_SD[0]
-    modes = np.concatenate([modes, stretches])
+    modes = np.concatenate(
+        [modes, stretches, *(tie.rivals_modes(len(state.nodes)) for tie in ties)]
+    )
     posteriors = {
         number: Posterior(
             graph, graph.poses(solution, graphs[0].centre_mm), graph.uncertainty(modes), True
@@ -128,6 +134,18 @@ class _Tie:
     def loose(self, state: State) -> RelativePoses:
         pair = np.array([[nodes[len(nodes) // 2] for nodes in (self.fixed, self.moving)]])
         return RelativePoses(pair, state.between(pair)[0], _LOOSE)
+
+    def rivals_modes(self, count: int) -> Floats:
+        """How the fixed sweep's nodes would differ under each rival, among all `count` nodes."""
+        found, rivals = self.link.arrangement, self.link.rivals
+        poses = found.fixed.poses(np.array([each.numbers[FIXED] for each in (found, *rivals)]))
+        best, *others = invert(poses[:, :1]) @ poses
+        modes = np.zeros((len(rivals), count, 6))
+        for mode, other in zip(modes, others, strict=True):
+            mode[self.fixed] = rotvec_translation_from_pose(invert(best) @ other) / np.sqrt(
+                len(rivals)
+            )
+        return modes
 
     def matcher(self, levels: tuple[float, ...], state: State, at: State | None) -> Matcher:
         """That of the level which tells most."""

@@ -16,12 +16,13 @@ from sonosweep.tracking.views.comparison import Comparison
 from sonosweep.tracking.views.crossing_search import crossing_starts, plausible_shapes
 from sonosweep.tracking.views.parallel_search import parallel_starts
 from sonosweep.tracking.views.stack import COARSE, MEDIUM
-from sonosweep.tracking.views.view import LOG_LENGTH, View
+from sonosweep.tracking.views.view import FAN, LOG_LENGTH, View
 
 _ANCHORS = (0.0, -0.25, 0.25)  # shares of the moving view, from its middle
 _STARTS, _PARALLEL_STARTS, _EXTENDED, _FINALISTS = 14, 5, 4, 6
 _TRIAL_SLABS = 8
 _ELSEWHERE = 1 / 16  # of the picture's side
+_SAME_SHAPE = 0.12, np.radians(15)  # in the length's logarithm and in the fan
 # `python -m benchmarks.views` shows how far unrelated views, real and simulated, stay under these.
 _LEAST_SCORE, _LEAST_LANDMARKS, _LEAD = 9.0, 7.0, 1.25
 
@@ -43,15 +44,26 @@ class Place:
         return self.seen.score + self.seen.landmark_score
 
 
-def tie(fixed: View, moving: View) -> Arrangement | Failure:
-    """The one way in which the moving view lies in the fixed sweep, or why there is none."""
+def tie(fixed: View, moving: View, only_helps: bool) -> list[Arrangement] | Failure:
+    """The one way in which the moving view lies in the fixed sweep, or why there is none.
+
+    A view that `only_helps` may have close rivals, which follow the best, as long as they give the
+    sweep nearly the same shape. A round nodule, for one, looks alike on either side of its middle.
+    """
     failure = Failure.UNLIKE
-    for best, *rivals in filter(None, places(fixed, moving)):
-        if best.seen.score < _LEAST_SCORE:
+    for found in filter(None, places(fixed, moving)):
+        if found[0].seen.score < _LEAST_SCORE:
             continue
-        leads = all(best.merit > _LEAD * rival.merit for rival in rivals)
-        if leads and best.seen.landmark_score > _LEAST_LANDMARKS:
-            return best.arrangement
+        close = [each.arrangement for each in found if _LEAD * each.merit >= found[0].merit]
+        shapes = np.array([each.numbers[FIXED][[LOG_LENGTH, FAN]] for each in close])
+        agree = (
+            all(each.is_crossing for each in close)
+            and (abs(shapes - shapes[0]) < _SAME_SHAPE).all()
+        )
+        if (len(close) == 1 or (only_helps and agree)) and found[
+            0
+        ].seen.landmark_score > _LEAST_LANDMARKS:
+            return close
         failure = Failure.AMBIGUOUS
     return failure
 

@@ -43,7 +43,7 @@ def track_together(
     """
     common_mm = float(np.exp(np.mean([np.log(side_mm(each.region)) for each in sources])))
     members = [Member.of(each, common_mm) for each in sources]
-    links, failures = _tied(members)
+    links, failures = _tied(members, wanted)
     tied = [0, *(link.moving for link in links)]
     sweeps = {
         n: each for n, each in enumerate(sources) if n in tied and isinstance(each, MeasuredSweep)
@@ -87,7 +87,7 @@ def track_together(
     return _scans(members, links, joint, sweeps, wanted, findings)
 
 
-def _tied(members: list[Member]) -> tuple[list[Link], dict[int, Failure]]:
+def _tied(members: list[Member], wanted: int) -> tuple[list[Link], dict[int, Failure]]:
     """Tie each member to the first sweep that takes it, and say why any is left over."""
     links: list[Link] = []
     failures = dict.fromkeys(range(1, len(members)), Failure.UNLIKE)
@@ -95,13 +95,13 @@ def _tied(members: list[Member]) -> tuple[list[Link], dict[int, Failure]]:
     for host in hosts:  # which grows
         for number in list(failures):
             announce("Matching the views", len(links), len(members) - 1)
-            found = tie(members[host].view, members[number].view)
+            found = tie(members[host].view, members[number].view, wanted == 1 and host == 0)
             if isinstance(found, Failure):
                 failures[number] = max(found, failures[number])
                 continue
-            links.append(Link(host, number, found))
+            links.append(Link(host, number, found[0], found[1:]))
             del failures[number]
-            hosts += [number] * (not found.moving.is_still)
+            hosts += [number] * (not found[0].moving.is_still and len(found) == 1)
     announce("Matching the views", len(members) - 1, len(members) - 1)
     return links, failures
 
