@@ -103,9 +103,8 @@ def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
     uneven = max(steady_sd(graph.lead.errors.unevenness) for graph in graphs.values())
     stretch_sd = np.hypot(PARAMETERS.view_stretch_sd, PARAMETERS.view_tissue_share * uneven)
     stretches = shared_modes(solution, across) * stretch_sd / STRAIN_SD[0]
-    modes = np.concatenate(
-        [modes, stretches, *(tie.rivals_modes(len(state.nodes)) for tie in ties)]
-    )
+    rivals = [tie.rivals_modes(len(state.nodes)) for tie in ties]
+    modes = np.concatenate([modes, stretches, *rivals])
     posteriors = {
         number: Posterior(
             graph, graph.poses(solution, graphs[0].centre_mm), graph.uncertainty(modes), True
@@ -142,10 +141,8 @@ class _Tie:
         best, *others = invert(poses[:, :1]) @ poses
         modes = np.zeros((len(rivals), count, 6))
         for mode, other in zip(modes, others, strict=True):
-            mode[self.fixed] = rotvec_translation_from_pose(invert(best) @ other) / np.sqrt(
-                len(rivals)
-            )
-        return modes
+            mode[self.fixed] = rotvec_translation_from_pose(invert(best) @ other)
+        return np.asarray(modes / np.sqrt(max(len(rivals), 1)))
 
     def matcher(self, levels: tuple[float, ...], state: State, at: State | None) -> Matcher:
         """That of the level which tells most."""

@@ -22,7 +22,7 @@ _ANCHORS = (0.0, -0.25, 0.25)  # shares of the moving view, from its middle
 _STARTS, _PARALLEL_STARTS, _EXTENDED, _FINALISTS = 14, 5, 4, 6
 _TRIAL_SLABS = 8
 _ELSEWHERE = 1 / 16  # of the picture's side
-_SAME_SHAPE = 0.12, np.radians(15)  # in the length's logarithm and in the fan
+_SAME_SHAPE = 0.12, np.radians(30)  # in the length's logarithm and in the fan
 # `python -m benchmarks.views` shows how far unrelated views, real and simulated, stay under these.
 _LEAST_SCORE, _LEAST_LANDMARKS, _LEAD = 9.0, 7.0, 1.25
 
@@ -56,13 +56,9 @@ def tie(fixed: View, moving: View, only_helps: bool) -> list[Arrangement] | Fail
             continue
         close = [each.arrangement for each in found if _LEAD * each.merit >= found[0].merit]
         shapes = np.array([each.numbers[FIXED][[LOG_LENGTH, FAN]] for each in close])
-        agree = (
-            all(each.is_crossing for each in close)
-            and (abs(shapes - shapes[0]) < _SAME_SHAPE).all()
-        )
-        if (len(close) == 1 or (only_helps and agree)) and found[
-            0
-        ].seen.landmark_score > _LEAST_LANDMARKS:
+        agree = (abs(shapes - shapes[0]) < _SAME_SHAPE).all()
+        harmless = only_helps and agree and all(each.is_crossing for each in close)
+        if (len(close) == 1 or harmless) and found[0].seen.landmark_score > _LEAST_LANDMARKS:
             return close
         failure = Failure.AMBIGUOUS
     return failure

@@ -19,7 +19,6 @@ from sonosweep.tracking.views.stack import Stack
 
 _TILES, _STILL_TILES = (6, 10), (10, 16)
 _PARTS, _STILL_PARTS = (5, 3, 5), (1, 5, 8)  # that err independently
-_ABSORBED = 2.0  # the fit itself has taken up about half of the parts' scatter
 _CHANCE = 2.0  # standard errors of K that chance may have made
 _STEADY, _STIFFEST = 0.5, 4.0
 _BEST = 0.9  # no tile's correlation counts for more
@@ -69,7 +68,7 @@ class Matcher:
 
         parts = _parts(seen)
         sums = np.column_stack([np.bincount(parts, pull) for pull in (pulls @ whiten).T])
-        scatter = _ABSORBED * sums.T @ sums + 1e-9 * np.eye(3)
+        scatter = sums.T @ sums + 1e-9 * np.eye(3)
         weighing = curvature @ np.linalg.inv(scatter)
         colour = np.linalg.inv(whiten)
         return cls(
