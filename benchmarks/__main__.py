@@ -11,8 +11,9 @@ from benchmarks.locating import large_inputs
 from benchmarks.reading import time_reading
 from benchmarks.sizes import SIZES, make_inputs
 from benchmarks.tables import print_table
+from benchmarks.views import time_views
 
-PARTS = ("features", "reading", "live", "locate")
+PARTS = ("features", "reading", "live", "locate", "views")
 
 
 def features(sizes: list[str]) -> None:
@@ -46,6 +47,8 @@ def main() -> None:
         large_inputs()
     if "features" in options.only:
         features(options.sizes)
+    if "views" in options.only:
+        time_views()
     if "reading" in options.only:
         print_table(["Format", "Frames/s"], [[k, f"{v:,.0f}"] for k, v in time_reading().items()])
     if "live" in options.only:

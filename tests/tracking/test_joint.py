@@ -308,3 +308,14 @@ def test_a_brief_way_back_does_not_fold_a_real_sweep(data):
     path = data / "tracked" / "leg.nrrd"
     found = sonosweep.track(path, length_mm=266)
     assert drift(found, sonosweep.read_poses(path.with_suffix(".poses.csv")).poses) < 0.09
+
+
+def test_a_fan_is_never_shorter_than_a_pivot_on_the_skin_makes_it():
+    scan = by_hand(2, np.full(99, 0.002), fan_deg=30)
+    true_mm = scan.truth.length_mm
+
+    right = sonosweep.track(scan.sweep, length_mm=true_mm, fan_deg=30)
+    short = sonosweep.track(scan.sweep, length_mm=0.6 * true_mm, fan_deg=30)
+
+    assert [right.length_mm, short.length_mm] == pytest.approx([true_mm] * 2, rel=0.1)
+    assert "length_disagrees" in codes(short) - codes(right)

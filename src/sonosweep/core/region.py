@@ -54,6 +54,17 @@ class Region:
         return np.column_stack([spread @ self.mm_from_px.T, np.zeros(len(spread))])
 
     @property
+    def is_upside_down(self) -> bool:
+        """Whether the beams spread upwards, from a probe below the picture."""
+        return self.apex_mm is not None and bool(self.apex_mm[1] > self.centre_mm[1])
+
+    @property
+    def centre_depth_mm(self) -> float:
+        """The centroid's y from the edge at the probe's face; negative in a picture upside down."""
+        row = self.box_px[3] - 1 if self.is_upside_down else self.box_px[1]
+        return float(self.centre_mm[1] - row * self.mm_from_px[1, 1])
+
+    @property
     def centre_mm(self) -> Floats:
         """The centroid of the region in frame space: (3,)."""
         return np.asarray(self.points_mm.mean(axis=0))

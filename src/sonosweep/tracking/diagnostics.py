@@ -55,14 +55,16 @@ def posterior_findings(
     if not posterior.converged:
         message = "The estimate of the poses did not settle: its evidence is contradictory."
         yield Finding(FindingCode.NOT_CONVERGED, message, "Check what you stated of the motion.")
-    if known.length_mm and known.is_crossed:
-        ends_mm = transform_points(posterior.poses[[0, -1]], [posterior.graph.centre_mm])
-        found_mm = float(np.linalg.norm(ends_mm[1] - ends_mm[0]))
-        if abs(found_mm - known.length_mm) > 2.5 * known.length_sd_mm:
-            message = f"The views make the sweep {found_mm:.1f} mm long, not {known.length_mm:g}."
-            yield Finding(
-                FindingCode.LENGTH_DISAGREES, message, "Check --length, and the pixel sizes."
-            )
+    ends_mm = transform_points(posterior.poses[[0, -1]], [posterior.graph.centre_mm])
+    found_mm = float(np.linalg.norm(ends_mm[1] - ends_mm[0]))
+    if known.length_mm and abs(found_mm - known.length_mm) > max(
+        2.5 * known.length_sd_mm, 0.05 * found_mm
+    ):
+        yield Finding(
+            FindingCode.LENGTH_DISAGREES,
+            f"Other evidence makes the sweep {found_mm:.1f} mm long, not {known.length_mm:g} mm.",
+            "Check --length. It is that of the path of the picture's centre, not the probe's.",
+        )
     elif (calibrated_mm := posterior.graph.calibrated_mm) is not None:
         yield Finding(
             FindingCode.LENGTH_DISAGREES,

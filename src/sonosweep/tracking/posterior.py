@@ -138,6 +138,10 @@ def sweep_graph(
     length_sd_mm = np.hypot(
         known.length_sd_mm, PARAMETERS.length_depth_sd * half_depth_mm * (fan_rad or 0)
     )
+    # A hand pivots on the skin or slides the way that it fans. No less length is possible.
+    pivoting_mm = (fan_rad or 0) * region.centre_depth_mm
+    if length_mm is not None and not known.is_crossed:
+        length_mm = max(length_mm, pivoting_mm * float(np.sinc((fan_rad or 0) / (2 * np.pi))))
     calibrated_mm = None
     if length_mm is not None and motions[0].calibrated:
         found_mm = float(np.linalg.norm(start[-1, :3, 3])) + 1e-6

@@ -63,7 +63,7 @@ def test_directions_that_the_crossing_rules_out_are_refused():
 
 def test_a_still_that_was_pressed_flatter_gives_the_length_less_surely():
     first, second = crossing_pair()
-    still = second.sweep.frames[40]
+    still = second.sweep.frames[30]
     still = cv2.warpAffine(
         still, np.diag([1, 0.96, 0])[:2], still.shape[::-1], None, 1, cv2.BORDER_REFLECT
     )

@@ -90,11 +90,10 @@ class Thumbnails:
         return np.asarray(np.ptp(self._box_mm, axis=0) / 2)
 
     def middle_mm(self, half_depth_mm: float) -> float:
-        """The y that lies so far from the probe's face, which is below in a picture upside down."""
-        top, bottom = self._box_mm[:, 1]
-        apex = self.region.apex_mm
-        is_upside_down = apex is not None and apex[1] > self.region.centre_mm[1]
-        return float(bottom - half_depth_mm if is_upside_down else top + half_depth_mm)
+        """The y that lies so far from the probe's face."""
+        return float(
+            np.copysign(half_depth_mm, self.region.centre_depth_mm) - self.region.centre_depth_mm
+        )
 
     def stack(self, level: float, nodes: Ints, along_mm: Floats) -> Stack:
         """The stack of the `nodes`, which lie at these rising places along the sweep."""
