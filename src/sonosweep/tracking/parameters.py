@@ -91,8 +91,8 @@ class Parameters:
     "By which one view's pressure squeezes the tissue along the beam, against the other's. Assumed."
     view_stretch_sd: float = 0.015
     "Of the tissue across the beam, which a crossing takes for length. Assumed."
-    view_tissue_share: float = 0.5
-    "And this share of the band's steady error, which tells living tissue. Real: one limb."
+    max_view_stretch_sd: float = 0.1
+    "Living tissue adds the band's steady error to that, up to this. Real: passes over one limb."
     speckle_lasts: float = 3.4
     "The distance at half correlation in speckle radii, where a search starts. Real: 1.7 to 7."
 

@@ -101,7 +101,7 @@ def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
     )
     across = np.concatenate([tie.shared[:2] for tie in ties])
     uneven = max(steady_sd(graph.lead.errors.unevenness) for graph in graphs.values())
-    stretch_sd = np.hypot(PARAMETERS.view_stretch_sd, PARAMETERS.view_tissue_share * uneven)
+    stretch_sd = np.hypot(PARAMETERS.view_stretch_sd, min(uneven, PARAMETERS.max_view_stretch_sd))
     stretches = shared_modes(solution, across) * stretch_sd / STRAIN_SD[0]
     rivals = [tie.rivals_modes(len(state.nodes)) for tie in ties]
     modes = np.concatenate([modes, stretches, *rivals])

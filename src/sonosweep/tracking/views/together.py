@@ -17,7 +17,7 @@ from sonosweep.tracking.views.link import Failure, tie
 from sonosweep.tracking.views.member import Member, Still
 from sonosweep.tracking.views.stack import side_mm
 
-_MAX_SCALE_SD = 0.15  # beyond which a crossing counts as giving no scale
+_MAX_SCALE_SD = 0.2  # beyond which a crossing counts as giving no scale
 _SHOWN = (0.25, 0.5, 0.75)  # of the overlap: the frames for a person to judge
 _HOW = "Record both over the same organ and with the same pressure"
 _CAUSES = {
