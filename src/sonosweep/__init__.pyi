@@ -10,9 +10,9 @@ from .core.uncertainty import Uncertainty as Uncertainty
 from .evaluation.comparison import Evaluation as Evaluation
 from .io.containers.nrrd import write_sweep as write_sweep
 from .io.images.read import read_image as read_image
-from .io.images.read import write_image as write_image
 from .io.images.transforms import read_transform as read_transform
 from .io.images.transforms import write_transform as write_transform
+from .io.images.write import write_image as write_image
 from .io.poses.read import read_poses as read_poses
 from .io.poses.sidecar import write_poses as write_poses
 from .io.probe import read_probe as read_probe

@@ -6,7 +6,9 @@ from importlib import import_module
 from importlib.metadata import version
 
 import pytest
+from hands import usual
 
+from sonosweep import write_sweep
 from sonosweep.cli.main import COMMANDS, main
 
 HEAVY = {"numpy", "scipy", "numba", "cv2", "SimpleITK", "pydicom", "PIL", "h5py", "matplotlib"}
@@ -53,3 +55,12 @@ def test_the_version_is_the_installed_one(capsys):
     main(["--version"])
 
     assert capsys.readouterr().out.strip() == version("sonosweep")
+
+
+def test_a_usual_job_loads_only_the_libraries_that_it_uses(tmp_path):
+    scan, clip = usual(0), str(tmp_path / "clip.nrrd")
+    write_sweep(scan.sweep[:30], clip)
+
+    assert not {"scipy", "numba"} & loaded_by(["info", clip])
+    job = ["reconstruct", clip, "--length", "4", "-o", str(tmp_path / "out")]
+    assert not {"matplotlib", "SimpleITK", "scipy.signal", "scipy.stats"} & loaded_by(job)

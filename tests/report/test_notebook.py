@@ -211,3 +211,13 @@ def test_every_flag_in_a_message_becomes_a_keyword_that_exists():
         keyword = Wording(flag).split("=")[0]
         assert keyword in parameters, flag
         assert re.search(rf"^ *(\w+, )*{keyword}(, \w+)*( :.*)?$", public, re.MULTILINE), flag
+
+
+def test_a_probe_has_one_curve_for_each_band_of_depth():
+    probe = calibrated()
+    rows = [(depth, mm, 0.5) for depth in (8, 16, 24) for mm in (0.2, 0.4, 0.4 - 1e-15, 0.6)]
+
+    figure = replace(probe, fit=replace(probe.fit, observed=np.array(rows))).plot()
+
+    *curves, _ = (text.get_text() for text in figure.axes[0].get_legend().texts)
+    assert curves == [f"depth about {depth} mm" for depth in (8, 16, 24)]

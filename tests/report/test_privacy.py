@@ -1,13 +1,17 @@
 """Text over the echoes reaches no output, and tissue is not taken for text."""
 
+import re
+
 import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from sonosweep import Sweep, Trajectory, compound, simulate
+from sonosweep.core.flow import Flow
 from sonosweep.core.region import Region
 from sonosweep.core.sharing import Shareable
+from sonosweep.core.strokes import sharp_steps
 from sonosweep.io.sweeps.colour import grey_without_overlays
 from sonosweep.report.pictures import region_png
 from sonosweep.screen.region import find_region
@@ -206,3 +210,50 @@ def test_a_frame_that_is_written_on_after_it_was_searched_is_searched_again():
     cv2.putText(frames[1], "ROE 1961", (40, 50), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 0)
 
     assert not Shareable(frames, region).mask(1)[45, 60]
+
+
+def test_a_volume_says_so_if_much_of_it_is_hidden_as_text(tissue):
+    def findings(numbers):
+        sweep = Sweep(with_text(tissue, numbers, letters()), PIXEL_MM)
+        volume = compound(sweep, stacked(24, WHOLE), PIXEL_MM)
+        return volume.findings, 1 - volume.array.astype(bool).mean()
+
+    (finding,), unscanned = findings(range(4, 20))
+
+    assert (finding.code, finding.frames) == ("hidden_as_text", (4, 19))
+    assert int(re.search(r"(\d+)% of the scanned", finding.message)[1]) == pytest.approx(
+        100 * unscanned, abs=1.5
+    )
+    assert findings([9])[0] == findings([])[0] == ()
+
+
+def test_flow_that_is_hidden_with_text_is_noted_though_little_tissue_is(tissue):
+    flow = np.zeros(tissue.shape, np.int8)
+    flow[[9, 15], 132:140, 40:80] = 60
+    shareable = Shareable(with_text(tissue, [9], letters()), WHOLE)
+    list(shareable.pictures())
+
+    (finding,) = shareable.findings(Flow.of(flow))
+
+    assert "50% of the colour flow" in finding.message
+    assert "region" not in finding.message
+
+
+def test_a_mask_that_is_changed_in_place_counts_from_then_on(tissue):
+    region = Region(mask=WHOLE.mask.copy(), mm_from_px=WHOLE.mm_from_px)
+    assert masks(tissue[:2], region).all()
+
+    region.mask[50:150, 50:150] = False
+
+    assert (masks(tissue[:2], region) == region.mask).all()
+
+
+def test_sharp_steps_are_those_of_their_definition():
+    picture = np.random.default_rng(0).integers(0, 256, (24, 77), np.uint8)
+    mean = np.pad(cv2.blur(picture, (1, 5)).astype(int), ((0, 0), (1, 2)), "edge")
+    step, wide = mean[:, 2:-1] - mean[:, 1:-2], mean[:, 3:] - mean[:, :-3]
+
+    expected = [(s * step - (s * wide - s * step).clip(0)).clip(0, 63) for s in (1, -1)]
+
+    assert np.array_equal(sharp_steps(picture, 1), expected)
+    assert np.array_equal(sharp_steps(picture, 4), np.reshape(expected, (2, 6, 4, 77)).sum(axis=2))

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from xml.etree import ElementTree
 
 import cv2
 import drawn
@@ -162,3 +163,22 @@ def test_without_webgl_the_still_slices_show(browse):
 
     assert '<body data-viewer="stills">' in markup
     assert len(white_discs(screenshot)) == 3
+
+
+def test_the_charts_put_the_path_and_the_doubtful_frames_where_their_axes_say(tmp_path):
+    status = ("ok",) * 20 + ("too_fast",) * 11 + ("ok",) * 10
+    _, page = reported(even(90, POSES, status=status), tmp_path)
+    path, quality = map(ElementTree.fromstring, re.findall(r'<svg role="img".*?</svg>', page))
+
+    def tick_px(chart, value, row_px):
+        (tick,) = (t for t in chart.iter("text") if (t.text, t.get("y")) == (value, row_px))
+        return float(tick.get("x"))
+
+    middle = next(each for each in path.iter("polyline") if each.get("stroke-width") == "2")
+    start, *_, end = (float(point.split(",")[0]) for point in middle.get("points").split())
+    twenty = min(
+        float(t.get("x")) for t in path.iter("text") if (t.text, t.get("y")) == ("20", "330.0")
+    )
+    assert (end - start) / (twenty - start) == pytest.approx(24 / 20, abs=0.01)
+    left, _, right, *_ = map(float, re.findall(r"[\d.]+", quality.find("path").get("d")))
+    assert (left + right) / 2 == pytest.approx(tick_px(quality, "25", "290.0"), abs=0.1)

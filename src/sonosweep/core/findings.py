@@ -73,6 +73,7 @@ class FindingCode(Word):
     AT_EDGE = auto()
     BRANCHING = auto()
     CUT_OFF = auto()
+    HIDDEN_AS_TEXT = auto()
     NARROWEST_AT_END = auto()
     LEAKS = auto()
     NO_POSE_ERROR = auto()

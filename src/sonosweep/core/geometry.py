@@ -5,9 +5,10 @@ A twist is six numbers: a rotation vector in radians, then a translation in mill
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from sonosweep.core.arrays import Floats
+
+RAS_FROM_LPS = LPS_FROM_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 # What a reflection in the plane z = 0 does to each part of a twist.
 MIRROR_SIGNS = np.array([-1.0, -1.0, 1.0, 1.0, 1.0, -1.0])
@@ -20,6 +21,8 @@ def pose_from_rotvec_translation(twists: ArrayLike) -> Floats:
     >>> transform_points(pose, [[1, 0, 0]]).round(9)
     array([[0., 1., 5.]])
     """
+    from scipy.spatial.transform import Rotation  # SciPy would double the start of `info`
+
     values = np.array(twists, dtype=float)
     flat = values.reshape(-1, 6)
     poses = np.tile(np.eye(4), (len(flat), 1, 1))
@@ -30,6 +33,8 @@ def pose_from_rotvec_translation(twists: ArrayLike) -> Floats:
 
 def rotvec_translation_from_pose(poses: Floats) -> Floats:
     """The inverse of `pose_from_rotvec_translation`: (..., 4, 4) -> (..., 6)."""
+    from scipy.spatial.transform import Rotation
+
     flat = poses.reshape(-1, 4, 4)
     turns = Rotation.from_matrix(flat[:, :3, :3].copy()).as_rotvec()
     return np.concatenate([turns, flat[:, :3, 3]], axis=1).reshape(*poses.shape[:-2], 6)

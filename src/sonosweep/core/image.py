@@ -96,7 +96,7 @@ class Image(ArrayBacked, Displayed):
             If the file exists, cannot be written or has another suffix.
         """
         from sonosweep.io.atomic import whole_file
-        from sonosweep.io.images.read import write_image
+        from sonosweep.io.images.write import write_image
 
         with whole_file(Path(path), overwrite) as scratch:
             write_image(self, scratch)

@@ -1,28 +1,25 @@
 """Decides which pixels of a frame may go into an output."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cache, lru_cache
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from copy import copy
+from typing import NamedTuple
 
 import cv2
-import fastcrc
 import numpy as np
 
 from sonosweep.core.arrays import Bools, Bytes, Singles
-from sonosweep.core.lettering import Where, find_text, holes, sharp_steps, without_lettered_holes
+from sonosweep.core.findings import Finding, FindingCode
+from sonosweep.core.flow import Flow
+from sonosweep.core.holes import drawn_lines, holes, without_lettered_holes
+from sonosweep.core.lettering import Where, cells_of, find_text
 from sonosweep.core.region import Region
+from sonosweep.core.strokes import sharp_steps
 from sonosweep.core.threads import streamed
-
-T = TypeVar("T")
 
 _SPANS = (8, 64)  # frames that are averaged, so that speckle fades and faint text comes out
 _MAX_AVERAGED = 16
 _SMOOTHING_PX = (15, 15)
-
-# The search costs more than most outputs do, and one sweep gives many of them. So its answers are
-# kept, by the pixels' content: a frame that is changed is searched again.
-_REMEMBERED: dict[Hashable, list[Any]] = {}
-_MAX_REMEMBERED = 20_000
+_NOTABLE = 0.01  # a share that shows as a gap in a volume
 
 
 class _Line(NamedTuple):
@@ -41,7 +38,8 @@ class Shareable:
     """The scanned pixels of frames, (frames, rows, cols), less the lines of text in each.
 
     Every output takes its pixels from here. One frame will do; with its neighbours, fainter text is
-    found. Frames are looked at only when they are asked for, which several threads may do at once.
+    found. A frame is searched once, when it is first asked for, and must not change afterwards.
+    Several threads may ask at once.
 
     >>> frames = np.full((3, 90, 200), 80, np.uint8)
     >>> _ = cv2.putText(frames[1], "ROE 1961", (40, 50), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 0)
@@ -53,25 +51,26 @@ class Shareable:
     def __init__(self, frames: Bytes, region: Region) -> None:
         left, top, right, bottom = region.box_px
         self._window = np.s_[top:bottom, left:right]
-        self._frames, self._region_key = frames, (region.mask.shape, _checksum(region.mask))
-        self._mask, self._scanned, self._within, self._marks = _masks_of(region)
-        self._lasting = cache(self._lines_in_mean)
-        self._checksum = cache(lambda number: _checksum(frames[number]))
+        self._mask, scanned = without_lettered_holes(region.mask), region.mask[self._window].copy()
+        self._mask.flags.writeable = False  # it is handed out for every frame without text
+        cut_out = holes(scanned)
+        self._cells, self._marks = cells_of(scanned), drawn_lines(cut_out)
+        self._within = (scanned | cut_out) * np.uint8(255)
+        self._frames = frames
+        self._text: dict[int, list[Where]] = {}  # of each frame that has been searched
+        self._lasting: dict[tuple[int, int], list[_Line]] = {}  # of each span, likewise
+
+    def of(self, frames: Bytes) -> "Shareable":
+        """The same for other frames of the region, which a stream asks for again and again."""
+        other = copy(self)
+        other._frames, other._text, other._lasting = frames, {}, {}
+        return other
 
     def mask(self, number: int) -> Bools:
         """Where a frame may be shown: (rows, cols). The rest counts as unscanned."""
         number = range(len(self._frames))[number]
-        picture = self._frames[number][self._window]
-        hidden = list(self._remembered([number], lambda: self._find(picture)))
-        # Text starts and ends anywhere, so a span may hold too little of it to find.
-        spans = {
-            self._span(number + shift, length)
-            for length in _SPANS
-            for shift in (-length, 0, length)
-        }
-        hidden += [
-            line.where for span in spans for line in self._lasting(span) if line.shows_in(picture)
-        ]
+        if (hidden := self._text.get(number)) is None:
+            hidden = self._text[number] = self._search(number)
         mask = self._mask.copy() if hidden else self._mask
         for where in hidden:
             mask[self._window][where] = False
@@ -85,62 +84,56 @@ class Shareable:
         """`picture` of each frame from `start` on."""
         return streamed(self.picture, range(start, len(self._frames)))
 
-    def _span(self, number: int, length: int) -> range:
-        start = max(min(number // length * length, len(self._frames) - length), 0)
-        return range(start, min(start + length, len(self._frames)))
-
-    def _lines_in_mean(self, span: range) -> list[_Line]:
-        if len(span) < 2:
+    def findings(self, flow: Flow | None = None) -> list[Finding]:
+        """A note if text hides much of the frames asked for so far, or of the flow on them."""
+        if not (numbers := sorted(number for number, boxes in self._text.items() if boxes)):
             return []
-        taken = span[:: -(-len(span) // _MAX_AVERAGED)]
+        area = np.count_nonzero(self._mask)
+        lost = [area - np.count_nonzero(self.mask(number)) for number in numbers]
+        shares = {"scanned region": float(sum(lost) / (area * len(self._text)))}
+        if flow and any(lost := [np.count_nonzero(flow[n][~self.mask(n)]) for n in numbers]):
+            shares["colour flow"] = sum(lost) / sum(np.count_nonzero(flow[n]) for n in self._text)
+        parts = [f"{share:.0%} of the {what}" for what, share in shares.items() if share > _NOTABLE]
+        if not parts:
+            return []
+        message = (
+            f"What looks like text on {len(numbers)} frames is left out as unscanned: "
+            f"{' and '.join(parts)}, over all the frames."
+        )
+        advice = (
+            "Check that the gaps miss what you measure. Sharp tissue, or the edge of a jet, "
+            "can pass for text."
+        )
+        return [Finding(FindingCode.HIDDEN_AS_TEXT, message, advice, (numbers[0], numbers[-1]))]
 
-        def lines() -> list[_Line]:
-            some = self._frames[taken.start : taken.stop : taken.step, *self._window]
+    def _search(self, number: int) -> list[Where]:
+        picture, count = self._frames[number][self._window], len(self._frames)
+        # Text starts and ends anywhere, so a span may hold too little of it to find.
+        spans = {
+            (max(min((number // length + shift) * length, count - length), 0), min(length, count))
+            for length in _SPANS
+            for shift in (-1, 0, 1)
+        }
+        lines = [line for span in spans for line in self._lines_in_mean(*span)]
+        return self._find(picture) + [line.where for line in lines if line.shows_in(picture)]
+
+    def _lines_in_mean(self, start: int, length: int) -> list[_Line]:
+        if (start, length) not in self._lasting and length > 1:
+            step = -(-length // _MAX_AVERAGED)
+            some = self._frames[start : start + length : step, *self._window]
             total = some.sum(axis=0, dtype=np.uint16)
             mean = np.asarray(cv2.convertScaleAbs(total, alpha=1 / len(some)), np.uint8)
-            return [_Line(where, _sides(mean[where])) for where in self._find(mean, noise=0.5)]
-
-        return self._remembered(taken, lines)
-
-    def _remembered(self, numbers: Sequence[int], search: Callable[[], list[T]]) -> list[T]:
-        key = self._region_key, *map(self._checksum, numbers)
-        if (found := _REMEMBERED.get(key)) is None:
-            if len(_REMEMBERED) > _MAX_REMEMBERED:
-                _REMEMBERED.clear()
-            found = _REMEMBERED[key] = search()
-        return found
+            found = self._find(mean, noise=0.5)
+            self._lasting[start, length] = [_Line(where, _sides(mean[where])) for where in found]
+        return self._lasting.get((start, length), [])
 
     def _find(self, picture: Bytes, noise: float = 1.0) -> list[Where]:
-        picture = picture * self._within
-        if self._marks.any():  # drawn lines that are cut out already must not cost more tissue
-            smooth = cv2.blur(picture, _SMOOTHING_PX)
-            picture = np.asarray(cv2.copyTo(smooth, self._marks, picture), np.uint8)
-        return find_text(picture, self._scanned, noise)
-
-
-@lru_cache(maxsize=2)  # a stream asks for one region's with every frame
-def _masks_of(region: Region) -> tuple[Bools, Bools, Bools, Bytes]:
-    """The plain mask; and over the box: the scanned pixels, those with their holes, and lines."""
-    left, top, right, bottom = region.box_px
-    plain, scanned = without_lettered_holes(region.mask), region.mask[top:bottom, left:right].copy()
-    plain.flags.writeable = False  # it is handed out for every frame without text
-    cut_out = holes(scanned)
-    return plain, scanned, scanned | cut_out, _drawn_lines(cut_out)
-
-
-def _checksum(pixels: Bytes | Bools) -> int:
-    return fastcrc.crc64.xz(pixels.tobytes())
-
-
-def _drawn_lines(cut_out: Bools) -> Bytes:
-    """The holes that are not shaped like words, as those of a Doppler box or a calliper."""
-    _, labels, extents, _ = cv2.connectedComponentsWithStats(cut_out.view(np.uint8))
-    _, _, width, height, area = np.asarray(extents).T
-    is_line = (height > 2 * width) | (area < 0.4 * width * height)
-    is_line[0] = False
-    return np.asarray(is_line.take(labels), np.uint8)
+        picture = picture & self._within
+        if self._marks is not None:  # drawn lines that are cut out already must not cost tissue
+            cv2.copyTo(cv2.blur(picture, _SMOOTHING_PX), self._marks, picture)
+        return find_text(picture, self._cells, noise)
 
 
 def _sides(picture: Bytes) -> Singles:
-    rises, falls = sharp_steps(picture)
+    rises, falls = sharp_steps(picture.copy(), 1)
     return np.asarray(rises.astype(np.float32) - falls, np.float32)

@@ -1,6 +1,8 @@
 """A sweep together with its poses and its scanned region."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from sonosweep.core.findings import Finding
 from sonosweep.core.region import Region
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import Trajectory
+
+if TYPE_CHECKING:  # it loads Numba, which a table of poses does not need
+    from sonosweep.core.sharing import Shareable
 
 _REACH_MM = 2000.0  # longer than any body
 
@@ -56,6 +61,13 @@ class TrackedSweep:
                 f"of the sweep; the limit is {_REACH_MM:g} mm.",
                 hint="Correct its pose, or set its status to no_pose to leave it out.",
             )
+
+    @cached_property
+    def shareable(self) -> "Shareable":
+        """What may be shown of each frame. All the outputs of a job share its search for text."""
+        from sonosweep.core.sharing import Shareable
+
+        return Shareable(self.sweep.frames, self.region)
 
     @property
     def usable_poses(self) -> Floats:

@@ -7,6 +7,8 @@ import numpy as np
 from sonosweep.core.arrays import Floats, Ints
 from sonosweep.core.geometry import MIRROR_SIGNS, adjoint, invert, point_jacobian
 
+Z_95 = 1.96  # standard deviations on either side that hold 95% of a Gaussian
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Uncertainty:

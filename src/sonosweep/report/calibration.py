@@ -22,13 +22,14 @@ def draw_probe(probe: Probe, figure: FigureBase) -> None:
     curves, widths, densities = figure.subplots(1, 3)
     curve, observed = probe.model.curve, probe.fit.observed
     distances_mm = np.linspace(0, 1.2 * probe.range_mm[1], 100)
-    # The rows run through the distances of one band of depth after another.
-    for band in np.split(observed, np.flatnonzero(np.diff(observed[:, 1]) < 0) + 1):
-        depth_mm = band[:, 0].mean()
+    # The rows run through the distances of one band of depth after another. Two may be equal.
+    for band in np.split(observed, np.flatnonzero(np.diff(observed[:, 1]) < -1e-6) + 1):
+        # Far out, only a band's wider beams still correlate, so the curve follows their depth.
+        depths_mm = np.interp(distances_mm, band[:, 1], band[:, 0])
         (line,) = curves.plot(
             distances_mm,
-            curve.correlation(distances_mm, depth_mm),
-            label=f"depth {depth_mm:.0f} mm",
+            curve.correlation(distances_mm, depths_mm),
+            label=f"depth about {np.median(band[:, 0]):.0f} mm",
         )
         curves.plot(band[:, 1], band[:, 2], ".", color=line.get_color())
     curves.axvspan(*probe.range_mm, color="0.93", zorder=0, label="measurable")

@@ -1,20 +1,17 @@
 """The probe's path, and its speed and quality along the sweep."""
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 
 from sonosweep.core.arrays import Floats
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.runs import runs
 from sonosweep.core.status import FrameStatus
 from sonosweep.core.tracked_sweep import TrackedSweep
-from sonosweep.report.figures import png_bytes
+from sonosweep.report.svg import WIDTH_PX, Axis, dot, frame, line, patch, svg, text
 from sonosweep.volume.grid import mean_axes
 
-_LINE = "#1f5fa8"
-_STATUS_COLOURS = {
+_LINE, _FRAMES = "#1f5fa8", "#aab2bd"
+STATUS_COLOURS = {
     FrameStatus.REPEATED: "#c9ced6",
     FrameStatus.TOO_FAST: "#f2b134",
     FrameStatus.NO_CONTACT: "#e2695f",
@@ -22,31 +19,35 @@ _STATUS_COLOURS = {
 }
 
 
-def path_png(scan: TrackedSweep) -> bytes:
+def path_svg(scan: TrackedSweep) -> str:
     """Some of the frames and the path of their centre, seen from the probe and from the side."""
     poses, centre = scan.usable_poses, scan.region.centre_mm
     axes = mean_axes(poses)
     low, high = scan.region.points_mm.min(axis=0), scan.region.points_mm.max(axis=0)
     path = transform_points(poses, [centre])[:, 0] @ axes
     some = poses[np.unique(np.linspace(0, len(poses) - 1, 30).round().astype(int))]
-    figure = Figure(figsize=(9.6, 3.6), dpi=100)
-    figure.subplots_adjust(left=0.07, right=0.98, bottom=0.14, top=0.91)
     views = (("Seen from the probe", "Across (mm)"), ("Seen from the side", "Depth (mm)"))
-    for axis, (chart, (title, label)) in enumerate(zip(figure.subplots(1, 2), views, strict=True)):
+    parts, size_px = [], np.array([400, 280])
+    for axis, (title, label) in enumerate(views):
         ends = np.array([centre, centre])
         ends[:, axis] = low[axis], high[axis]
-        lines = (transform_points(some, ends) @ axes - path[0])[..., [2, axis]]
-        chart.add_collection(LineCollection(list(lines), colors="#aab2bd", linewidths=0.8))
-        chart.plot(*(path - path[0])[:, [2, axis]].T, color=_LINE)
-        chart.plot(0, 0, "o", color=_LINE, label="start")
-        chart.set(title=title, xlabel="Along the sweep (mm)", ylabel=label)
-        chart.set_aspect("equal", adjustable="datalim")
-        chart.yaxis.set_inverted(axis == 1)
-    chart.legend(frameon=False)
-    return png_bytes(figure)
+        frames = (transform_points(some, ends) @ axes - path[0])[..., [2, axis]]
+        middles = (path - path[0])[:, [2, axis]]
+        points = np.vstack([*frames, middles])
+        least, most = points.min(axis=0), points.max(axis=0)
+        reach = 0.55 * size_px * max(*(most - least) / size_px, 1e-3)  # one scale for both axes
+        across, down = ((least + most) / 2 + [-reach, reach]).T.tolist()
+        left, rows = 70 + axis * WIDTH_PX / 2, (30, 30 + size_px[1])
+        x = Axis("Along the sweep (mm)", tuple(across), (left, left + size_px[0]))
+        y = Axis(label, tuple(down), rows if axis else rows[::-1])
+        parts += [line(x.px(each[:, 0]), y.px(each[:, 1]), _FRAMES, 1) for each in frames]
+        parts += [line(x.px(middles[:, 0]), y.px(middles[:, 1]), _LINE, 2), frame(x, y)]
+        parts += [dot(float(x.px(0)), float(y.px(0)), _LINE), text(left + 200, 20, title)]
+    parts += [dot(WIDTH_PX - 60, 15, _LINE), text(WIDTH_PX - 50, 20, "start", "start")]
+    return svg("Frames and the path of their centre", 360, parts)
 
 
-def quality_png(scan: TrackedSweep) -> bytes:
+def quality_svg(scan: TrackedSweep) -> str:
     """Speed, echo and position error for each frame, with the doubtful frames shaded."""
     trajectory = scan.trajectory
     usable = np.flatnonzero(trajectory.usable)
@@ -58,18 +59,21 @@ def quality_png(scan: TrackedSweep) -> bytes:
     curves = [(speed, usable[1:], speeds), ("Echo\n(grey level)", every, _echo(scan))]
     if trajectory.sd_mm is not None:
         curves.append(("Position error\n(mm, RMS)", every, trajectory.sd_mm))
-    height = 1.3 * len(curves) + 0.9
-    figure = Figure(figsize=(9.6, height), dpi=100)
-    figure.subplots_adjust(left=0.1, right=0.98, bottom=0.5 / height, top=1 - 0.35 / height)
-    charts = figure.subplots(len(curves), sharex=True)
-    for chart, (label, frames, values) in zip(charts, curves, strict=True):
-        chart.plot(frames, values, color=_LINE, linewidth=1.2)
-        chart.set(ylabel=label, ylim=(0, 1.15 * values.max() or 1), xlim=(-0.5, every[-1] + 0.5))
-        shade_statuses(chart, np.array(trajectory.status))
-    charts[-1].set_xlabel("Frame")
-    if set(trajectory.status) != {FrameStatus.OK}:
-        charts[0].legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=5, frameon=False)
-    return png_bytes(figure)
+    status, parts = np.array(trajectory.status), []
+    doubts = [word for word in STATUS_COLOURS if word in trajectory.status]
+    for row, (label, frames, values) in enumerate(curves):
+        top, bottom = 30 + 130 * row, 140 + 130 * row
+        x = Axis("Frame" * (row == len(curves) - 1), (-0.5, every[-1] + 0.5), (90, WIDTH_PX - 20))
+        y = Axis(label, (0, max(1.15 * values.max(), 1e-3)), (bottom, top))
+        for word in doubts:
+            for start, stop in x.px(np.subtract(runs(status == word), 0.5)):
+                parts.append(patch(start, top, stop, bottom, STATUS_COLOURS[word]))
+        parts += [line(x.px(frames), y.px(values), _LINE, 1.6), frame(x, y, least_x_step=1)]
+    for place, word in enumerate(doubts):
+        left = WIDTH_PX - 20 - 115 * (len(doubts) - place)
+        parts.append(patch(left, 8, left + 20, 22, STATUS_COLOURS[word]))
+        parts.append(text(left + 26, 20, word.replace("_", " "), "start"))
+    return svg("Speed, echo and position error by frame", 60 + 130 * len(curves), parts)
 
 
 def _echo(scan: TrackedSweep) -> Floats:
@@ -77,16 +81,3 @@ def _echo(scan: TrackedSweep) -> Floats:
     pixels = np.flatnonzero(scan.region.mask)
     some = pixels[:: len(pixels) // 2000 | 1]
     return np.array([frame.take(some).mean() for frame in scan.sweep.frames])
-
-
-def shade_statuses(chart: Axes, status: np.ndarray) -> None:
-    """Colour the stretches of frames that are not ok."""
-    for word in sorted(set(status) - {FrameStatus.OK}):
-        chart.broken_barh(
-            [(start - 0.5, stop - start) for start, stop in runs(status == word)],
-            (0, 1),
-            transform=chart.get_xaxis_transform(),
-            facecolor=_STATUS_COLOURS[word],
-            alpha=0.6,
-            label=word.replace("_", " "),
-        )

@@ -2,6 +2,7 @@
 
 from matplotlib.figure import Figure, FigureBase
 
+from sonosweep.core.uncertainty import Z_95
 from sonosweep.evaluation.comparison import Evaluation
 from sonosweep.report.figures import png_bytes
 
@@ -28,7 +29,7 @@ def draw_errors(evaluation: Evaluation, figure: FigureBase) -> None:
     whole.set_title(f"Mean error {evaluation.scores.error_mm:.3f} mm")
     for part, (chart, label) in enumerate(zip(charts, _PARTS, strict=True)):
         if spreads is not None:
-            reach = 1.96 * spreads[:, part]
+            reach = Z_95 * spreads[:, part]
             chart.fill_between(frames, -reach, reach, color=_BAND, label="stated 95% range")
         chart.axhline(0, color="#aab2bd", linewidth=0.8)
         chart.plot(frames, evaluation.out_of_plane[:, part], color=_LINE)

@@ -5,6 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from sonosweep.core.uncertainty import Z_95
+
 _PAGE = """<!doctype html>
 <html lang="en">
 <head>
@@ -37,7 +39,7 @@ _PAGE = """<!doctype html>
 <td>{{ row.verdict }}
 <td class="number">{{ row.frames_used }} of {{ row.frames }}
 <td class="number">{{ "%.1f" % row.length_mm }}
-{% if row.length_sd_mm is not none %} &plusmn; {{ "%.1f" % (1.96 * row.length_sd_mm) }}{% endif %}
+{% if row.length_sd_mm is not none %} &plusmn; {{ "%.1f" % (Z_95 * row.length_sd_mm) }}{% endif %}
 <td class="number">{{ "%.1f" % row.scanned_ml }}
 <td>{{ "known" if row.mirror_settled else "may be mirrored" }}
 <td>{{ row.message }}
@@ -55,4 +57,4 @@ _PAGE = """<!doctype html>
 def index_html(headline: str, rows: Sequence[Mapping[str, Any]]) -> str:
     """The page for the rows of summary.csv."""
     templates = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return templates.from_string(_PAGE).render(headline=headline, rows=rows)
+    return templates.from_string(_PAGE).render(headline=headline, rows=rows, Z_95=Z_95)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.colors import to_rgb
 from scipy import ndimage
 
 from sonosweep.core.arrays import Bools, Bytes, Floats
@@ -12,7 +12,9 @@ from sonosweep.core.flow import STRONGEST
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.image import Image
 from sonosweep.core.tracked_sweep import TrackedSweep
-from sonosweep.volume.volumetry.measure import Distance
+
+if TYPE_CHECKING:  # a reconstruction measures nothing
+    from sonosweep.volume.volumetry.measure import Distance
 
 Voxel = tuple[int, ...]
 
@@ -60,7 +62,7 @@ def structures_layer(label_map: Image, labels: Sequence[int], volume: Image) -> 
     return Layer("Structures", voxels, _palette(colours, 0.45), middles)
 
 
-def distances_layer(distances: Sequence[Distance], scan: TrackedSweep, volume: Image) -> Layer:
+def distances_layer(distances: Sequence["Distance"], scan: TrackedSweep, volume: Image) -> Layer:
     """A line from each mark to its partner."""
     voxels = np.zeros(volume.shape, np.uint8)
     index_from_frame = np.linalg.inv(volume.world_from_index) @ scan.trajectory.poses
@@ -99,5 +101,5 @@ def _middle(chosen: Bools) -> Voxel | None:
 
 
 def _palette(colours: Sequence[str], opacity: float) -> Bytes:
-    rows = [(0.0, 0.0, 0.0, 0.0), *((*to_rgb(colour), opacity) for colour in colours)]
-    return np.asarray(np.rint(255 * np.array(rows)), np.uint8)
+    rows = [(*bytes.fromhex(colour[1:]), round(255 * opacity)) for colour in colours]
+    return np.array([(0, 0, 0, 0), *rows], np.uint8)

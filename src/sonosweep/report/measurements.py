@@ -6,7 +6,6 @@ from typing import Any
 from sonosweep.core.findings import FindingCode
 from sonosweep.core.image import Image
 from sonosweep.core.tracked_sweep import TrackedSweep
-from sonosweep.report.figures import png_bytes
 from sonosweep.report.layers import (
     DISTANCE_COLOUR,
     Layer,
@@ -18,6 +17,7 @@ from sonosweep.report.page import Measurements
 from sonosweep.report.summary import NO_FAULTS
 from sonosweep.volume.volume import Volume
 from sonosweep.volume.volumetry.result import MeasureResult
+from sonosweep.volume.volumetry.vessel import Vessel
 
 _HEADLINES = {
     "good": "No problem was found in these measurements.",
@@ -55,11 +55,7 @@ def shown_measurements(
         {"colour": DISTANCE_COLOUR, "title": each.title, "value": str(each), "note": ""}
         for each in found.distances
     ]
-    vessels = [
-        {"title": each.title, "table": each.vessel.table(), "png": png_bytes(each.vessel.plot())}
-        for each in found.labels
-        if each.vessel
-    ]
+    vessels = [_vessel(each.title, each.vessel) for each in found.labels if each.vessel]
     return Measurements(
         verdict={"verdict": verdict, "headline": _HEADLINES[verdict], "findings": stored},
         rows=rows,
@@ -67,3 +63,9 @@ def shown_measurements(
         outline_sd_mm=found.outline_sd_mm,
         layers=layers,
     )
+
+
+def _vessel(title: str, vessel: Vessel) -> dict[str, Any]:
+    from sonosweep.report.figures import png_bytes  # loads matplotlib
+
+    return {"title": title, "table": vessel.table(), "png": png_bytes(vessel.plot())}

@@ -14,7 +14,7 @@ from jinja2 import Environment, StrictUndefined
 
 from sonosweep.core.arrays import Bytes
 from sonosweep.core.tracked_sweep import TrackedSweep
-from sonosweep.report.charts import path_png, quality_png
+from sonosweep.report.charts import path_svg, quality_svg
 from sonosweep.report.crossing import crossings
 from sonosweep.report.layers import Layer, Voxel, flow_layer
 from sonosweep.report.pictures import painted, region_png, scaled_png
@@ -50,8 +50,8 @@ def report_html(
             **facts,
             "length": length_in_words(facts),
             "crossings": crossings(scan),
-            "path_png": path_png(scan),
-            "quality_png": quality_png(scan),
+            "path_svg": path_svg(scan),
+            "quality_svg": quality_svg(scan),
             "region_png": region_png(scan),
         }
         for scan, facts in zip(scans, summary["sweeps"], strict=True)

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from sonosweep.core.arrays import Bools, Bytes
-from sonosweep.core.sharing import Shareable
 from sonosweep.core.tracked_sweep import TrackedSweep
 
 _STRIP_PX = 34
@@ -43,7 +42,7 @@ def region_png(scan: TrackedSweep) -> bytes:
     """The middle frame, with its text and everything outside the scanned region painted over."""
     usable = np.flatnonzero(scan.trajectory.usable)
     frames, middle = scan.sweep.frames, int(usable[len(usable) // 2])
-    colour = painted(frames[middle], Shareable(frames, scan.region).mask(middle))
+    colour = painted(frames[middle], scan.shareable.mask(middle))
     size_mm = np.diag(scan.region.mm_from_px) * scan.sweep.shape[::-1]
     size = np.ceil(size_mm * 480 / size_mm.max()).astype(int).tolist()
     small = cv2.resize(colour, size, interpolation=cv2.INTER_AREA)

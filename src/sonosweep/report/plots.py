@@ -12,15 +12,18 @@ from numpy.typing import NDArray
 from sonosweep.core.errors import InputError
 from sonosweep.core.geometry import invert, point_jacobian, rotvec_translation_from_pose
 from sonosweep.core.image import Image
+from sonosweep.core.runs import runs
 from sonosweep.core.sharing import Shareable
+from sonosweep.core.status import FrameStatus
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import Trajectory
+from sonosweep.core.uncertainty import Z_95
 from sonosweep.evaluation.comparison import Evaluation
 from sonosweep.probe.probe import Probe
 from sonosweep.registration.result import Location
 from sonosweep.report.batch import Batch
 from sonosweep.report.calibration import draw_probe
-from sonosweep.report.charts import shade_statuses
+from sonosweep.report.charts import STATUS_COLOURS
 from sonosweep.report.errors import draw_errors
 from sonosweep.report.figures import png_bytes
 from sonosweep.report.overlay import draw_overlay, overlay_rows, without_text
@@ -33,7 +36,6 @@ from sonosweep.volume.volumetry.result import MeasureResult
 from sonosweep.volume.volumetry.vessel import Vessel
 
 _FRAMES_SHOWN = 4
-_Z_95 = 1.96
 _WIDTH_IN, _ROW_IN = 12.5, 3.6
 _GREYS = colormaps["gray"].with_extremes(bad=f"#{bytes(UNSCANNED_BGR[::-1]).hex()}")
 _VERDICT_COLOURS = {"good": "tab:green", "caution": "tab:orange", "poor": "tab:red"}
@@ -153,10 +155,10 @@ def _draw_trajectory(trajectory: Trajectory, figure: FigureBase) -> None:
             turned = poses[:, :3, :3] @ jacobian
             variances = np.einsum("nki,nij,nkj->kn", turned, covariances, turned)
             for line, value, sd in zip(lines, values.T, np.sqrt(variances.clip(0)), strict=True):
-                band = value - _Z_95 * sd, value + _Z_95 * sd
+                band = value - Z_95 * sd, value + Z_95 * sd
                 axes.fill_between(frames, *band, color=line.get_color(), alpha=0.2, linewidth=0)
             label += ", with 95% range"
-        shade_statuses(axes, np.array(trajectory.status))
+        _shade_statuses(axes, np.array(trajectory.status))
         axes.set(xlabel="Frame", ylabel=label)
         axes.legend(frameon=False)
     if not trajectory.mirror_settled:
@@ -186,7 +188,7 @@ def _draw_measurements(found: MeasureResult, figure: FigureBase) -> None:
 def _draw_batch(batch: Batch, figure: FigureBase) -> None:
     rows = []
     for row in batch:
-        length, reach = row.length_mm or np.nan, _Z_95 * (row.length_sd_mm or 0)
+        length, reach = row.length_mm or np.nan, Z_95 * (row.length_sd_mm or 0)
         rows.append(
             (f"{row.name}: {row.verdict or row.status}", length, length - reach, length + reach)
         )
@@ -202,3 +204,16 @@ def _intervals(
     axes.scatter(values, range(len(rows)), c=colours)
     axes.set_yticks(range(len(rows)), names)
     axes.set(xlabel=f"{label}, with 95% interval", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
+
+
+def _shade_statuses(chart: Axes, status: np.ndarray) -> None:
+    """Colour the stretches of frames that are not ok."""
+    for word in sorted(set(status) - {FrameStatus.OK}):
+        chart.broken_barh(
+            [(start - 0.5, stop - start) for start, stop in runs(status == word)],
+            (0, 1),
+            transform=chart.get_xaxis_transform(),
+            facecolor=STATUS_COLOURS[word],
+            alpha=0.6,
+            label=word.replace("_", " "),
+        )

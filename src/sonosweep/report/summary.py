@@ -10,6 +10,7 @@ from sonosweep.core.findings import FindingCode
 from sonosweep.core.status import Placement
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.core.trajectory import Trajectory
+from sonosweep.core.uncertainty import Z_95
 from sonosweep.volume.compounder import Blending
 from sonosweep.volume.quality import assess
 from sonosweep.volume.volume import Volume
@@ -70,7 +71,7 @@ def length_in_words(facts: dict[str, Any]) -> str:
     where = "lies in the reference's space and " if facts["reference"] == Placement.PLACED else ""
     length = f"The sweep {where}is {facts['length_mm']:.1f} mm long"
     if facts["length_sd_mm"] is not None:
-        return f"{length}, give or take {1.96 * facts['length_sd_mm']:.1f} mm (95%)."
+        return f"{length}, give or take {Z_95 * facts['length_sd_mm']:.1f} mm (95%)."
     return f"{length}. Its poses state no uncertainty."
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.figure import FigureBase
 
+from sonosweep.core.uncertainty import Z_95
 from sonosweep.volume.volumetry.vessel import Vessel
 
 _LINE, _WAIST = "#1f5fa8", "#c63d32"
-_Z_95 = 1.96
 
 
 def draw_vessel(vessel: Vessel, figure: FigureBase) -> None:
@@ -14,7 +14,7 @@ def draw_vessel(vessel: Vessel, figure: FigureBase) -> None:
     steps = np.diff(vessel.along_mm)
     gaps = np.flatnonzero(steps > 1.5 * steps.min()) + 1  # where the picture's edge cut the lumen
     along = np.insert(vessel.along_mm, gaps, np.nan)
-    spread = _Z_95 * np.outer([0, -1, 1], vessel.diameter_sd_mm)
+    spread = Z_95 * np.outer([0, -1, 1], vessel.diameter_sd_mm)
     diameters = np.insert((vessel.diameter_mm + spread).clip(0), gaps, np.nan, axis=1)
     panels = (
         ("Diameter (mm)", 1.0, 1, vessel.narrowing_percent, vessel.narrowing_interval_percent),

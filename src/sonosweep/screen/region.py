@@ -6,7 +6,7 @@ import numpy as np
 
 from sonosweep.core.arrays import Bools, Bytes, Floats
 from sonosweep.core.errors import InputError
-from sonosweep.core.lettering import without_lettered_holes
+from sonosweep.core.holes import without_lettered_holes
 from sonosweep.core.region import Region
 from sonosweep.core.sweep import Sweep
 from sonosweep.screen.annotations import find_passing_marks, stroke_px

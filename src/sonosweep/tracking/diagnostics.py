@@ -8,6 +8,7 @@ from sonosweep.core.findings import Finding, FindingCode
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.runs import runs
 from sonosweep.core.status import FrameStatus
+from sonosweep.core.uncertainty import Z_95
 from sonosweep.probe.model import SpeckleModel
 from sonosweep.speckle.prepared import PreparedSweep
 from sonosweep.tracking.evidence import Evidence
@@ -104,7 +105,7 @@ def posterior_findings(
 
 def _tilt_findings(posterior: Posterior, known: Priors) -> Iterator[Finding]:
     sd_deg, graph = posterior.fan_sd_deg, posterior.graph
-    open_by = f"the fan may be off by {1.96 * sd_deg:.0f} degrees"
+    open_by = f"the fan may be off by {Z_95 * sd_deg:.0f} degrees"
     if known.fan_deg is not None and abs(posterior.fan_deg - known.fan_deg) > 3 * known.fan_sd_deg:
         message = (
             f"The evidence makes the fan {posterior.fan_deg:.0f} degrees, not {known.fan_deg:g}."

@@ -104,6 +104,7 @@ class Compounder:
         self._grows = grows
         self._sums = np.zeros((2 + self._blending.position_sd, *grid.shape), np.float32)
         self._region: Region | None = None
+        self._shown: Shareable | None = None
         self._waiting: list[_Frame] = []  # the frame last inserted, then those not yet inserted
         self._blind = False
 
@@ -121,13 +122,13 @@ class Compounder:
     def add_sweep(self, scan: TrackedSweep) -> None:
         """Add a whole sweep."""
         self.start_sweep(scan.region)
-        self.add(scan.sweep.frames, scan.trajectory)
+        self._add(scan.shareable, scan.sweep.frames, scan.trajectory, None)
         self.end_sweep()
 
     def add_overlay(self, scan: TrackedSweep, pictures: Iterable[Bytes]) -> None:
         """Add a picture in the place of each frame of a sweep, wherever that frame may be shown."""
         self.start_sweep(scan.region, finds_shadows=False)
-        self._add(scan.sweep.frames, pictures, scan.trajectory, None)
+        self._add(scan.shareable, pictures, scan.trajectory, None)
         self.end_sweep()
 
     def start_sweep(self, region: Region, finds_shadows: bool = True) -> None:
@@ -138,26 +139,27 @@ class Compounder:
         self._shrink = FrameDownsampler(
             region, self._grid.voxel_mm * (smooth or brightest), brightest, finds_shadows
         )
-        self._region, self._hull_mm = region, hull_mm(region)
+        self._region, self._hull_mm, self._shown = region, hull_mm(region), None
 
     def add(self, frames: Bytes, trajectory: Trajectory, covariances: Floats | None = None) -> None:
         """Add the next frames. `covariances`, (frames, 6, 6), replaces the trajectory's own."""
-        self._add(frames, frames, trajectory, covariances)
-
-    def _add(
-        self,
-        frames: Bytes,
-        pictures: Iterable[Bytes],
-        trajectory: Trajectory,
-        covariances: Floats | None,
-    ) -> None:
         if len(frames) != len(trajectory):
             raise InputError(f"There are {len(trajectory)} poses for {len(frames)} frames.")
         if self._region is None or frames.shape[1:] != self._region.mask.shape:
             raise InputError("The frames are not of the size that the scanned region was found in.")
+        self._shown = self._shown.of(frames) if self._shown else Shareable(frames, self._region)
+        self._add(self._shown, frames, trajectory, covariances)
+
+    def _add(
+        self,
+        shareable: Shareable,
+        pictures: Iterable[Bytes],
+        trajectory: Trajectory,
+        covariances: Floats | None,
+    ) -> None:
+        assert self._region
         covariances = trajectory.covariances if covariances is None else covariances
         at_once = max(4, _CELLS_AT_ONCE // int(np.prod(self._shrink.shape)))
-        shareable = Shareable(frames, self._region)
         for index, (usable, picture) in enumerate(zip(trajectory.usable, pictures, strict=True)):
             self._blind |= trajectory.status[index] == FrameStatus.NO_CONTACT
             if usable:
@@ -166,9 +168,9 @@ class Compounder:
                 frame = _Frame(picture, shown, trajectory.poses[index], covariance, self._blind)
                 self._waiting += [frame] if self._waiting else [frame, frame]
                 self._blind = False
-            if len(self._waiting) >= at_once or index == len(frames) - 1:
+            if len(self._waiting) >= at_once or index == len(trajectory) - 1:
                 self._insert_waiting(self._region)
-                announce("Compounding", index + 1, len(frames))
+                announce("Compounding", index + 1, len(trajectory))
         self._waiting = [frame.kept() for frame in self._waiting]
 
     def end_sweep(self) -> None:

@@ -76,11 +76,12 @@ def slice_of(
             hint=f"The sweep lies between offsets of {low:.1f} and {high:.1f} mm.",
         )
     tight = _cropped(whole)
+    gaps = gap_findings(scan.trajectory, scan.region, blending.max_gap_mm)
     return Slice(
         tight.array,
         tight.world_from_index,
         mirror_settled=scan.trajectory.mirror_settled,
-        findings=(*scan.findings, *gap_findings(scan.trajectory, scan.region, blending.max_gap_mm)),
+        findings=(*scan.findings, *gaps, *scan.shareable.findings()),
     )
 
 

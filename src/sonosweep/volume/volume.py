@@ -21,7 +21,7 @@ class Volume(Image):
     mirror_settled
         While it is False, the anatomy may be the mirror image of the volume.
     findings
-        The gaps that were left unscanned.
+        The gaps, and any notable share of text, that were left unscanned.
 
     Examples
     --------

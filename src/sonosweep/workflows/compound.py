@@ -99,7 +99,7 @@ def compound_scans(scans: Sequence[TrackedSweep], options: VolumeOptions) -> Vol
     for index, scan in enumerate(scans):
         compounder.add_sweep(scan)
         gaps = gap_findings(scan.trajectory, scan.region, blending.max_gap_mm)
-        findings += of_sweep(gaps, index, len(scans))
+        findings += of_sweep([*gaps, *scan.shareable.findings(scan.sweep.flow)], index, len(scans))
     header = header_of(scans)
     return replace(
         compounder.volume(),

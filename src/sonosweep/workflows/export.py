@@ -2,6 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,14 +10,17 @@ from sonosweep.core.arguments import PathName, checked
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding, FindingCode
 from sonosweep.core.image import Image
-from sonosweep.core.sharing import Shareable
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.io.atomic import whole_file
 from sonosweep.io.ownership import spares_inputs
 from sonosweep.io.plus.sequence import write_sequence
 from sonosweep.io.poses.sidecar import write_poses
+from sonosweep.screen.region import find_region
 from sonosweep.workflows.inputs import as_poses, as_sweep
+
+if TYPE_CHECKING:  # it loads Numba, which poses do not need
+    from sonosweep.core.sharing import Shareable
 
 _FRAME_SUFFIXES = (".nrrd", ".nii", ".nii.gz")
 _MIRRORED = Finding(
@@ -91,42 +95,44 @@ def export(
     with whole_file(path, overwrite, beside=[".json"] * (suffix == ".csv")) as scratch:
         sweep = as_sweep(sweep)
         if for_labels:
-            _write_frames(sweep, poses, scratch)
-            return sweep.findings
-        trajectory = _poses_of(sweep, poses)
+            return (*sweep.findings, *_write_frames(sweep, poses, scratch))
+        trajectory, hidden = _poses_of(sweep, poses), []
         if suffix == ".csv":
             write_poses(trajectory, scratch)
         elif suffix == ".mha":
-            from sonosweep.screen.region import find_region
-
-            region = trajectory.region or find_region(sweep)
-            write_sequence(sweep, trajectory, Shareable(sweep.frames, region), scratch)
+            shown = _shareable(sweep, trajectory)
+            write_sequence(sweep, trajectory, shown, scratch)
+            hidden = shown.findings()
         else:
             from sonosweep.io.poses.landmarks import read_frame_landmarks
             from sonosweep.io.poses.tusrec import write_displacements
 
             marks = None if landmarks is None else read_frame_landmarks(Path(landmarks), scan)
             write_displacements(sweep, trajectory, marks, scratch)
-    findings = tuple(dict.fromkeys((*sweep.findings, *trajectory.findings)))
+    findings = tuple(dict.fromkeys((*sweep.findings, *trajectory.findings, *hidden)))
     said = trajectory.mirror_settled or any(each.code == FindingCode.MIRROR for each in findings)
     return findings if said else (*findings, _MIRRORED)
 
 
-def _write_frames(sweep: Sweep, poses: Trajectory | PathName | None, path: Path) -> None:
+def _write_frames(sweep: Sweep, poses: Trajectory | PathName | None, path: Path) -> list[Finding]:
     """A slice's place is its frame's number, so labels find their way back from any range."""
-    from sonosweep.io.images.read import write_image
-    from sonosweep.screen.region import find_region
+    from sonosweep.io.images.write import write_image
     from sonosweep.volume.labels.on_frames import frame_numbers, labelling_grid
 
     numbers, number_from_slice = frame_numbers(sweep)[0], np.eye(4)
     number_from_slice[2, 2:] = numbers.step, numbers.start
     grid = labelling_grid(sweep) @ number_from_slice
-    region = (None if poses is None else _poses_of(sweep, poses).region) or find_region(sweep)
+    shown = _shareable(sweep, None if poses is None else _poses_of(sweep, poses))
     notes = {"ITK_FileNotes": "sonosweep: frames to label, not a volume; z is the frame's number"}
-    shown = np.fromiter(
-        Shareable(sweep.frames, region).pictures(), (np.uint8, sweep.shape), len(sweep)
-    )
-    write_image(Image(shown, grid), path, notes)
+    frames = np.fromiter(shown.pictures(), (np.uint8, sweep.shape), len(sweep))
+    write_image(Image(frames, grid), path, notes)
+    return shown.findings()
+
+
+def _shareable(sweep: Sweep, poses: Trajectory | None) -> "Shareable":
+    from sonosweep.core.sharing import Shareable
+
+    return Shareable(sweep.frames, poses.region if poses and poses.region else find_region(sweep))
 
 
 def _poses_of(sweep: Sweep, poses: Trajectory | PathName | None) -> Trajectory:

@@ -10,7 +10,6 @@ import numpy as np
 from sonosweep.core.arguments import PathName, checked
 from sonosweep.core.errors import InputError
 from sonosweep.core.region import Region
-from sonosweep.core.sharing import Shareable
 from sonosweep.core.spelling import Wording
 from sonosweep.core.sweep import Sweep
 from sonosweep.io.atomic import whole_file
@@ -143,6 +142,8 @@ def _region_facts(region: Region, sweep: Sweep) -> dict[str, Any]:
 def _draw(sweep: Sweep, region: Region, path: Path) -> None:
     """The middle frame within a green outline, and the apex as a cross if it is on the screen."""
     import cv2
+
+    from sonosweep.core.sharing import Shareable
 
     picture = cv2.cvtColor(sweep.frames[len(sweep) // 2], cv2.COLOR_GRAY2BGR)
     shown = Shareable(sweep.frames, region).mask(len(sweep) // 2)

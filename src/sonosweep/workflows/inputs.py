@@ -13,7 +13,7 @@ import numpy as np
 from sonosweep.core.arguments import PathName
 from sonosweep.core.errors import InputError
 from sonosweep.core.fingerprint import Fingerprint
-from sonosweep.core.lettering import without_lettered_holes
+from sonosweep.core.holes import without_lettered_holes
 from sonosweep.core.region import Region
 from sonosweep.core.status import Placement
 from sonosweep.core.sweep import Sweep

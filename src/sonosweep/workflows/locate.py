@@ -17,8 +17,9 @@ from sonosweep.core.findings import Finding, FindingCode
 from sonosweep.core.image import Image
 from sonosweep.io.atomic import whole_outputs
 from sonosweep.io.images.itk import from_sitk, itk_memory, to_sitk
-from sonosweep.io.images.read import ImageSource, read_pixels, write_image
+from sonosweep.io.images.read import ImageSource, read_pixels
 from sonosweep.io.images.transforms import read_transform, to_sitk_transform, write_transform
+from sonosweep.io.images.write import write_image
 from sonosweep.io.ownership import spares_inputs
 from sonosweep.io.poses.landmarks import read_landmark_pairs
 from sonosweep.registration.inputs import as_volume

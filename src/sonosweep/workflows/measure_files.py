@@ -11,8 +11,8 @@ from sonosweep.core.image import Image
 from sonosweep.core.threads import thread_map
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.io.atomic import whole_outputs
-from sonosweep.io.images.read import write_image
 from sonosweep.io.images.stl import write_stl
+from sonosweep.io.images.write import write_image
 from sonosweep.report.summary import summarise
 from sonosweep.volume.compounder import Blending
 from sonosweep.volume.uncertainty import mirror_header
@@ -73,7 +73,7 @@ def write_measurements(
 
 
 def _report(found: MeasureResult, label_map: Image | None, scans: Sequence[TrackedSweep]) -> str:
-    from sonosweep.report.measurements import shown_measurements  # loads matplotlib
+    from sonosweep.report.measurements import shown_measurements
     from sonosweep.report.page import VIEWER_VOXELS, report_html
 
     volume = overview(scans, VIEWER_VOXELS)

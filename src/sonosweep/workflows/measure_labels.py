@@ -18,7 +18,7 @@ from sonosweep.core.spelling import with_flags
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.io.images.labels import read_labels
-from sonosweep.io.images.read import open_stored
+from sonosweep.io.images.opening import open_stored
 from sonosweep.volume.labels.labels import Box, Labels, Structure, find_structures
 from sonosweep.volume.labels.on_frames import OnFrames, frame_numbers, labelling_grid, on_frames
 from sonosweep.volume.labels.place import InWorld, may_be_in_world, only_fit, settle_place

@@ -18,7 +18,7 @@ from sonosweep.core.threads import thread_map
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.io.atomic import whole_outputs
-from sonosweep.io.images.read import write_image
+from sonosweep.io.images.write import write_image
 from sonosweep.io.ownership import is_input, spares_inputs
 from sonosweep.io.poses.read import read_poses
 from sonosweep.io.poses.sidecar import write_poses

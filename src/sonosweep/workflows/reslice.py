@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sonosweep.core.arguments import PathName, checked, take
 from sonosweep.core.errors import InputError
 from sonosweep.io.atomic import whole_file
-from sonosweep.io.images.read import VOLUME_SUFFIXES, write_image
+from sonosweep.io.images.write import VOLUME_SUFFIXES, write_image
 from sonosweep.io.ownership import spares_inputs
 from sonosweep.report.pictures import slice_png
 from sonosweep.volume.compounder import Blending

@@ -11,11 +11,11 @@ import numpy as np
 
 from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
+from sonosweep.core.geometry import LPS_FROM_RAS
 from sonosweep.core.image import Image
 from sonosweep.io.containers.stored import (
     CHANNEL,
     LIST,
-    LPS_FROM_RAS,
     SPACE,
     Stored,
     affine,

@@ -17,10 +17,9 @@ from sonosweep.core.errors import InputError
 from sonosweep.io.containers.stream import RawFrames
 
 SPACE, LIST, CHANNEL = "space", "list", "channel"
-LPS_FROM_RAS = np.diag([-1.0, -1, 1, 1])
 _OWN_PREFIX = "sonosweep_"
 _OWN_KEYS = ("mirror_settled", "ITK_FileNotes")
-_CHUNK_BYTES = 1 << 22
+_CHUNK_BYTES = 1 << 18
 _SECONDS = {"s": 1, "sec": 1, "second": 1, "seconds": 1, "ms": 1e-3, "msec": 1e-3, "min": 60}
 _SECONDS |= {"millisecond": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "\N{MICRO SIGN}s": 1e-6}
 
@@ -94,14 +93,16 @@ class Stored:
     def read(self, most_values: int) -> NDArray[Any]:
         """All values, in `shape`."""
         require_within(self.path, math.prod(self.sizes), most_values)
-        values = np.empty(self.sizes[::-1], self.dtype)
+        values = np.zeros(self.sizes[::-1], self.dtype)
         buffer = values.reshape(-1).view(np.uint8)
         with self.open() as stream:
             for start in range(0, len(buffer), _CHUNK_BYTES):
                 part = buffer[start : start + _CHUNK_BYTES]
                 if len(block := stream.read(len(part))) < len(part):
                     raise EOFError
-                part[:] = np.frombuffer(block, np.uint8)
+                # Zeros that are never written to take no memory, and most labels are 0.
+                if (read := np.frombuffer(block, np.uint8)).max():
+                    part[:] = read
             stream.read(1)  # reaches the checksum of compressed data
         values = values.astype(self.dtype.newbyteorder("="), copy=False)
         if (self.slope, self.intercept) != (1, 0):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sonosweep.core.arrays import Bytes, Floats
-from sonosweep.io.poses.matrices import RAS_FROM_LPS
+from sonosweep.core.geometry import RAS_FROM_LPS
 
 MAX_MESSAGE_BYTES = 32 * 2**20  # holds a 4K colour frame
 

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
-from sonosweep.io.containers.stored import LPS_FROM_RAS, Stored
+from sonosweep.core.geometry import LPS_FROM_RAS
+from sonosweep.io.containers.stored import Stored
 from sonosweep.io.images.label_pictures import from_colours, read_label_pictures
+from sonosweep.io.images.opening import open_stored, reading_whole
 from sonosweep.io.images.outlines import doubt_in
-from sonosweep.io.images.read import open_stored, reading_whole
 from sonosweep.io.sweeps.detect import format_of
 from sonosweep.volume.labels.labels import Box, EdgeDoubt, Labels
 from sonosweep.volume.labels.on_frames import is_part_of

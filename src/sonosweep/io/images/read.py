@@ -1,13 +1,10 @@
-"""Pictures, volumes and DICOM series, to and from `Image`."""
+"""Pictures, volumes and DICOM series, as an `Image`."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
-from types import MappingProxyType
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import PIL.Image
@@ -17,25 +14,14 @@ from numpy.typing import ArrayLike, NDArray
 from sonosweep.core.arguments import PathName, checked
 from sonosweep.core.errors import InputError, require_positive
 from sonosweep.core.image import Image
-from sonosweep.io.containers.metaimage import stored_metaimage, write_metaimage
-from sonosweep.io.containers.nifti import stored_nifti, write_nifti
-from sonosweep.io.containers.nrrd import stored_nrrd, write_nrrd
 from sonosweep.io.containers.stored import SPACE, Stored
-from sonosweep.io.errors import DECODER_FAULTS, reading
 from sonosweep.io.images.itk import from_sitk, grey_values, read_with_itk
+from sonosweep.io.images.opening import open_stored, reading_whole
 from sonosweep.io.sweeps.detect import format_of
 
 ImageSource: TypeAlias = PathName | sitk.Image | Image | NDArray[Any]
 
 MAX_VALUES = 500_000_000
-_READERS = {"NRRD": stored_nrrd, "MetaImage": stored_metaimage, "NIfTI": stored_nifti}
-_WRITERS: dict[str, Callable[[Image, IO[bytes], Mapping[str, str]], None]] = {
-    ".nrrd": write_nrrd,
-    ".nii": partial(write_nifti, compress=False),
-    ".nii.gz": partial(write_nifti, compress=True),
-    ".mha": write_metaimage,
-}
-VOLUME_SUFFIXES = tuple(_WRITERS)
 
 
 @checked
@@ -107,77 +93,6 @@ def read_pixels(
     keeps_shape = len(sizes) == 1 and not has_size
     factors = np.repeat(sizes, image.array.ndim) if keeps_shape else sizes / image.spacing_mm
     return replace(image, world_from_index=image.world_from_index * np.append(factors, 1)), True
-
-
-@checked
-def write_image(
-    image: Image, path: PathName, metadata: Mapping[str, str] = MappingProxyType({})
-) -> None:
-    """Write NRRD, NIfTI or MetaImage.
-
-    Parameters
-    ----------
-    image
-        A picture or a volume.
-    path
-        Its ending gives the format. The file is replaced if it exists; `Image.save` refuses that.
-    metadata
-        Fields to add to the image's own. NIfTI keeps only the keys that `read_image` gives back.
-
-    Raises
-    ------
-    InputError
-        If the ending is unknown, or the folder is missing.
-    OSError
-        If the disk is full.
-
-    Examples
-    --------
-    >>> write_image(sonosweep.Image(np.zeros((4, 6)), np.diag([0.5, 2, 1])), "picture.nrrd")
-    >>> sonosweep.read_image("picture.nrrd").spacing_mm
-    array([0.5, 2. ])
-    """
-    path = Path(path)
-    writers = [write for suffix, write in _WRITERS.items() if path.name.lower().endswith(suffix)]
-    if not writers:
-        raise InputError(
-            f"Cannot write an image as {path.name}.",
-            hint=f"End the name with one of {', '.join(VOLUME_SUFFIXES)}.",
-        )
-    if not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}.", hint="Choose a folder that exists.")
-    kind = image.array.dtype.str[1:]
-    if kind[0] not in "buif":
-        raise InputError(f"An image holds real numbers; got {image.array.dtype}.")
-    array = image.array.astype("<" + {"b1": "u1", "f2": "f4"}.get(kind, kind), copy=False)
-    plain = Image(array, np.asarray(image.world_from_index, float))
-    with path.open("wb") as file:
-        writers[0](plain, file, {**image.metadata, **metadata})
-
-
-def open_stored(path: Path) -> Stored | None:
-    """The header of an NRRD, NIfTI or MetaImage file; None for any other file or a folder."""
-    kind = None if path.is_dir() else format_of(path)
-    if kind is None and path.suffix.lower() == ".nii":
-        kind = "NIfTI"
-    if kind not in _READERS:
-        return None
-    with reading(path, kind):
-        return _READERS[kind](path)
-
-
-@contextmanager
-def reading_whole(path: Path, kind: str) -> Iterator[None]:
-    """As `reading`, for a file of which --frames would not read less."""
-    with reading(path, kind, DECODER_FAULTS):
-        try:
-            yield
-        except MemoryError as error:
-            raise InputError(
-                f"{path} does not fit in memory.", hint="Crop it, or save it with larger voxels."
-            ) from error
-        except PIL.Image.DecompressionBombError as error:
-            raise InputError(f"{path} has too many pixels.", hint="Crop it.") from error
 
 
 def _from_array(array: object) -> Image:

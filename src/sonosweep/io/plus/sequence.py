@@ -7,18 +7,19 @@ import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding, FindingCode
-from sonosweep.core.sharing import Shareable
+from sonosweep.core.geometry import RAS_FROM_LPS
 from sonosweep.core.sweep import Source, Sweep
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.io.containers.stream import RawFrames
 from sonosweep.io.plus.config import Config, Transforms, chain, probe_from_image, read_config
-from sonosweep.io.poses.matrices import RAS_FROM_LPS, check_matrices, with_scale
+from sonosweep.io.poses.matrices import check_matrices, with_scale
 from sonosweep.io.poses.synchronize import PoseRecord, with_tracked
 from sonosweep.io.sweeps.loading import (
     MAX_FRAMES,
@@ -30,6 +31,9 @@ from sonosweep.io.sweeps.loading import (
     with_spacing,
     with_times,
 )
+
+if TYPE_CHECKING:  # it loads Numba, which reading does not need
+    from sonosweep.core.sharing import Shareable
 
 MAX_RECORDS = 10 * MAX_FRAMES
 MIRROR_FIELD = "SonosweepMayBeMirrored"
@@ -124,7 +128,7 @@ def read_sequence_poses(path: Path, fields: dict[str, str], config: Config) -> P
     return PoseRecord(path=path, matrices=matrices, times_s=_stamps(records, range(count)))
 
 
-def write_sequence(sweep: Sweep, trajectory: Trajectory, shown: Shareable, path: Path) -> None:
+def write_sequence(sweep: Sweep, trajectory: Trajectory, shown: "Shareable", path: Path) -> None:
     """Write a MetaImage sequence with an ImageToReference transform, from pixels, for each frame.
 
     The reference is RAS, which 3D Slicer assumes. Only the `shown` pixels are kept. Without times,

@@ -12,7 +12,6 @@ from sonosweep.io.sweeps.loading import with_spacing
 from sonosweep.io.tables.read import read_rows
 
 SCALE_TOLERANCE = 0.01
-RAS_FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # and its own inverse
 _LAST_ROW = np.array([0.0, 0.0, 0.0, 1.0])
 
 

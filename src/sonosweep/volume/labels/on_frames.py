@@ -10,11 +10,11 @@ import numpy as np
 
 from sonosweep.core.arrays import Floats, Ints
 from sonosweep.core.errors import InputError
+from sonosweep.core.geometry import LPS_FROM_RAS
 from sonosweep.core.sweep import Sweep
 from sonosweep.volume.labels.labels import Box, Labels, Structure, find_structures
 
 _SLACK = 0.1  # of a voxel, anywhere in the box
-_RAS = np.diag([-1.0, -1, 1, 1])  # what a plain matrix in a NIfTI file comes to
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,7 @@ def is_part_of(box: Box, image: Box) -> bool:
 def _rescaled_grids(image: Box, clip_grid: Floats | None) -> Iterator[Floats]:
     """Programs give frames any pixel size and step, but keep their first pixel and their axes."""
     matrix = image.world_from_index
-    for base in (clip_grid, np.eye(4), _RAS):
+    for base in (clip_grid, np.eye(4), LPS_FROM_RAS):  # the last is a NIfTI's plain matrix
         if base is not None:
             axes = base[:3, :3] / np.linalg.norm(base[:3, :3], axis=0)
             grid = base.copy()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import ndimage, signal, sparse
+from scipy import ndimage, sparse
 
 from sonosweep.core.arrays import Bools, Floats, Ints
 from sonosweep.core.geometry import transform_points
@@ -120,6 +120,8 @@ def _evenly(points_mm: Floats, step_mm: float) -> Floats:
 
 def _smooth_line(points_mm: Floats, radius_mm: float) -> Floats:
     """Even stations on a line that keeps the bends but not the jitter, and runs straight on."""
+    from scipy import signal  # slow to load, and only vessels need it
+
     step_mm = max(radius_mm / _STATIONS_A_RADIUS, _along_mm(points_mm)[-1] / _MAX_STATIONS)
     line = _evenly(points_mm, step_mm)
     window = max(round(_SMOOTHING * radius_mm / step_mm), 5)

@@ -13,6 +13,7 @@ from sonosweep.core.image import Image
 from sonosweep.core.status import FrameStatus
 from sonosweep.core.sweep import Sweep
 from sonosweep.core.tracked_sweep import TrackedSweep
+from sonosweep.core.uncertainty import Z_95
 from sonosweep.volume.grid import VoxelGrid, pixel_mm, snug_axes
 from sonosweep.volume.labels.labels import Structure
 from sonosweep.volume.volumetry.findings import Drawing, dispute_findings, no_solid, sweep_findings
@@ -24,7 +25,6 @@ from sonosweep.volume.volumetry.vessel import Vessel, measure_vessel
 
 Mark = tuple[int, float, float]  # frame, column, row
 
-_Z_95 = 1.96
 _MAX_SECTIONS = 300
 _MAP_VOXELS = 2_000_000
 _SURFACE_VOXELS = 500_000
@@ -125,7 +125,7 @@ def label_volume(
     if len(drawings) > 1:
         disputed_mm3, overlap_mm3 = joint.dispute_mm3()
         # So the interval reaches from what all the sweeps enclose to what any of them does.
-        sd_ml["overlap"] = disputed_mm3 / 2 / _Z_95 / 1000
+        sd_ml["overlap"] = disputed_mm3 / 2 / Z_95 / 1000
         findings += dispute_findings(label, disputed_mm3, overlap_mm3, 1000 * volume_ml)
     hidden_mm3 = 0.0 if is_segment else sum(each.hidden_mm3 for each in integrals)
     hidden_mm3 += sum(sum(each.profile.dips_mm3.values()) for each in joint.organs)
@@ -159,7 +159,7 @@ def interval_ml(
     volume_ml: float, sd_ml: dict[str, float], *, less_ml: float = 0.0, more_ml: float = 0.0
 ) -> tuple[float, float]:
     """The 95% interval of independent deviations, widened by what may be less or more."""
-    half_ml = _Z_95 * math.hypot(*sd_ml.values())
+    half_ml = Z_95 * math.hypot(*sd_ml.values())
     low, high = volume_ml - math.hypot(half_ml, less_ml), volume_ml + math.hypot(half_ml, more_ml)
     return max(low, 0.0), high
 
@@ -171,7 +171,7 @@ def distance_between(scan: TrackedSweep, start: Mark, end: Mark, edge_sd_mm: flo
         require_placed(scan, int(mark[0]))
     points = [scan.sweep.mm_from_px @ mark[1:] for mark in (start, end)]
     length_mm, pose_sd_mm = scan.trajectory.distance_mm(int(start[0]), int(end[0]), *points)
-    half_mm = _Z_95 * math.hypot(pose_sd_mm or 0.0, edge_sd_mm, edge_sd_mm)
+    half_mm = Z_95 * math.hypot(pose_sd_mm or 0.0, edge_sd_mm, edge_sd_mm)
     interval = max(length_mm - half_mm, 0.0), length_mm + half_mm
     return Distance(start=start, end=end, distance_mm=length_mm, interval_mm=interval)
 

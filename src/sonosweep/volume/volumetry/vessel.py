@@ -14,10 +14,10 @@ from sonosweep.core.display import Displayed
 from sonosweep.core.findings import Finding, FindingCode
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.image import Image
+from sonosweep.core.uncertainty import Z_95
 from sonosweep.volume.volumetry.centreline import Rings, longest_path_mm, trace
 from sonosweep.volume.volumetry.solid import Solid
 
-_Z_95 = 1.96
 _USUAL = 0.75  # the quantile of the diameters that stands for the healthy lumen
 _SHORTEST = 1.5  # diameters; a shorter solid has no clear axis
 _FLATTEST = 4.0  # a section's width over its height
@@ -143,7 +143,7 @@ def _sizes(solid: Solid, rings: Rings, whole: Ints, edge_sd_mm: float, scale_sd:
 
     at, usual = int(diameters.argmin()), float(np.quantile(diameters, _USUAL))
     ratio = diameters[at] / usual
-    half = _Z_95 * math.hypot(sds[at], ratio * np.median(sds)) / usual
+    half = Z_95 * math.hypot(sds[at], ratio * np.median(sds)) / usual
     # The waist may lie between two outlines. Were it a V, it would be half a step's rise deeper.
     near = abs(along_mm - along_mm[at]) <= 1.5 * solid.spacing_mm
     unseen = np.ptp(diameters[near]) / 2 / usual

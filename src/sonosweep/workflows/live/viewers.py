@@ -79,6 +79,7 @@ class View:
         self._preview = Preview()
         self._batch: list[tuple[Bytes, Pose]] = []
         self._recent: deque[Bytes] = deque(maxlen=_FRAMES_AT_ONCE)
+        self._shown: tuple[Region, Shareable] | None = None
         self._stamp_s = self._volume_sent_s = 0.0
 
     def show_frame(self, frame: Bytes, pose: Pose, region: Region | None, stamp_s: float) -> None:
@@ -89,7 +90,10 @@ class View:
         self._recent.append(frame)
         if watched:
             self.viewers.post(transform_message(POSE, stamp_s, pose.matrix))
-            echoes = Shareable(np.array(self._recent), region).picture(-1)
+            recent = np.array(self._recent)
+            if self._shown is None or self._shown[0] is not region:
+                self._shown = region, Shareable(recent, region)
+            echoes = self._shown[1].of(recent).picture(-1)
             message = frame_message(FRAME, stamp_s, echoes, region.mm_from_px, pose.matrix)
             self.viewers.post(message, FRAME)
         self._batch.append((frame, pose))
