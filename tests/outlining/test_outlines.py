@@ -229,3 +229,23 @@ def test_a_real_tumour_has_about_the_volume_that_its_author_expects(data):
 
     assert 0.15 < found.volume_ml < 0.22
     assert found.interval_ml[1] > 0.175
+
+
+def test_a_real_artery_is_followed_past_the_vein_beside_it(data):
+    scan = as_scan(data / "tracked" / "neck.nrrd", data / "tracked" / "neck.poses.csv")
+    rows, cols = np.indices(scan.sweep.shape)
+    centres = {2: (192, 98), 10: (163, 84), 16: (139, 87), 21: (95, 89), 27: (67, 84)}
+    masks = [np.hypot((cols - col) / 24, (rows - row) / 20) < 1 for col, row in centres.values()]
+
+    outlines = follow_outlines(scan, np.array(list(centres)), np.array(masks))
+
+    areas = [outlines.mask(frame).sum() for frame in range(2, 28)]
+    assert np.median(areas) == pytest.approx(masks[0].sum(), rel=0.15)
+    assert max(areas) < 2 * masks[0].sum()
+
+
+def test_the_shadow_of_a_real_bone_is_refused(data):
+    scan = as_scan(data / "tracked" / "neck.nrrd", data / "tracked" / "neck.poses.csv")
+
+    with pytest.raises(InputError, match="shadow"):
+        outline_from_seed(scan, (19, 110, 200))

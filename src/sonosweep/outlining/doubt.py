@@ -12,7 +12,7 @@ from sonosweep.core.findings import Finding, FindingCode
 from sonosweep.core.geometry import invert
 from sonosweep.core.threads import thread_map
 from sonosweep.core.tracked_sweep import TrackedSweep
-from sonosweep.outlining.block import points_mm
+from sonosweep.outlining.block import indices, points_mm
 from sonosweep.outlining.field import Field
 from sonosweep.outlining.growth import solid_in
 from sonosweep.outlining.guide import Guide
@@ -74,7 +74,7 @@ def judge(guide: Guide, field: Field, solid: Bools, surface: Surface) -> tuple[E
         findings.append(Finding(FindingCode.LEAKS, message, _CORRECT, (first, last)))
     clarity = float(surface.clarity.mean())
     refusal = NO_EDGE if clarity < _LEAST_CLARITY[len(findings)] else ""
-    if field.sign > 0 and _has_no_far_wall(guide, surface):
+    if field.sign > 0 and _has_no_far_wall(guide, field, surface):
         refusal = refusal or _SHADOW
     if refusal and not findings:
         findings.append(Finding(FindingCode.UNCLEAR_EDGE, refusal, _CORRECT))
@@ -90,7 +90,7 @@ def judge(guide: Guide, field: Field, solid: Bools, surface: Surface) -> tuple[E
     return EdgeDoubt(sd_mm, tuple(findings)), refusal
 
 
-def _has_no_far_wall(guide: Guide, surface: Surface) -> bool:
+def _has_no_far_wall(guide: Guide, field: Field, surface: Surface) -> bool:
     """Whether far fewer beams leave the solid through a clear edge than enter it."""
     pose, apex_mm = guide.sections.poses[0], guide.scan.region.apex_mm
     beams = np.broadcast_to(pose[:3, 1], surface.normals.shape)
@@ -98,7 +98,13 @@ def _has_no_far_wall(guide: Guide, surface: Surface) -> bool:
         beams = surface.points_mm - (pose @ [*apex_mm, 0, 1])[:3]
         beams = beams / np.linalg.norm(beams, axis=1, keepdims=True)
     leaving = (beams * surface.normals).sum(axis=1)
-    far_wall = leaving[(leaving > 0.5) & (surface.clarity > _CLEAR)].sum()
+    # Under a bright bone, echoes that merely stop fading look like an edge, so they must rise.
+    step_mm = 2 * field.grid.voxel_mm * surface.normals
+    beyond, within = (
+        ndimage.map_coordinates(field.unlike, indices(field.grid, at).T, order=1, mode="nearest")
+        for at in (surface.points_mm + step_mm, surface.points_mm - step_mm)
+    )
+    far_wall = leaving[(leaving > 0.5) & (surface.clarity > _CLEAR) & (beyond > within + 0.1)].sum()
     return bool(far_wall < 0.3 * max(leaving.clip(0).sum(), -leaving.clip(max=0).sum()))
 
 

@@ -33,6 +33,7 @@ _WIDENING = 1.2  # of a section, at most, for each voxel along the sweep
 
 # The price of surface as a share of the guide's clarity, and its least, which speckle nearly pays.
 _ONWARD_PRICE = 0.58, 0.4
+_BETWEEN_PRICE = 0.85, 0.4
 _SIDEWAYS_PRICE = 0.7, 0.48
 _STRAIGHT_ON = 0.55  # the share of the price that is waived where a wall goes on as it was
 _ASIDE_TOLL = 0.025  # for a voxel, by how far it lies beside the last section
@@ -41,6 +42,7 @@ _ASIDE_TOLL = 0.025  # for a voxel, by how far it lies beside the last section
 _ONWARD_LEVELS = -1.0, 0.65
 _SIDEWAYS_LEVELS = -0.4, 0.4
 _MAX_TOLL = 0.3
+_WALLED = 0.5  # of the opening to it, the wall that makes a space a neighbour
 
 
 def grow(guide: Guide, grain_mm: float) -> tuple[Field, Bools]:
@@ -58,7 +60,7 @@ def grow(guide: Guide, grain_mm: float) -> tuple[Field, Bools]:
             break
         thickest = ndimage.distance_transform_edt(solid[around(solid, 1)]).max()
         room = np.minimum(voxels.min(axis=0), solid.shape - voxels.max(axis=0) - 1).min()
-        if room > 3 and thickest < 1.4 * _VOXELS_PER_RADIUS:
+        if room >= _REACH and thickest < 1.4 * _VOXELS_PER_RADIUS:
             break
         held_mm = np.vstack([points_mm(field.grid, voxels), held_mm])
         radius_mm = max(radius_mm, thickest * field.grid.voxel_mm)
@@ -66,12 +68,12 @@ def grow(guide: Guide, grain_mm: float) -> tuple[Field, Bools]:
 
 
 def solid_in(field: Field, guide: Guide, dearness: float = 1.0) -> Bools:
-    """The solid in one box, with every price times `dearness`. Below 1 it keeps its neighbours."""
+    """The solid in one box, with every price times `dearness`."""
     if not field.limits.inside.any():
         return field.limits.inside
-    onward, sideways = (
+    onward, between, sideways = (
         dearness * max(share * field.clarity, least)
-        for share, least in (_ONWARD_PRICE, _SIDEWAYS_PRICE)
+        for share, least in (_ONWARD_PRICE, _BETWEEN_PRICE, _SIDEWAYS_PRICE)
     )
     solid = field.limits.start.copy()
     places = indices(field.grid, guide.sections.centres_mm)[:, 0].round().astype(int)
@@ -80,7 +82,7 @@ def solid_in(field: Field, guide: Guide, dearness: float = 1.0) -> Bools:
         _advance(field, solid, {-1: first, 1: last}, onward)
         first, last = first - _STRIDE, last + _STRIDE
     else:
-        _fit_between(field, solid, places, onward)
+        _fit_between(field, solid, places, between)
     for way, z in ((-1, first), (1, last)):
         while 0 <= z < len(solid) and solid[z].any():
             _advance(field, solid, {way: z}, onward)
@@ -90,7 +92,7 @@ def solid_in(field: Field, guide: Guide, dearness: float = 1.0) -> Bools:
     solid = joined(solid | field.limits.inside, field.limits.inside)
 
     wider = _spread(field, solid, sideways)
-    solid = wider if dearness < 1 else pruning.without_neighbours(field, wider, solid)
+    solid = pruning.without_neighbours(field, wider, solid, _WALLED / dearness**4)
     return pruning.without_holes(field, pruning.without_faint_limbs(field, solid))
 
 
@@ -98,15 +100,16 @@ def _fit_between(field: Field, solid: Bools, places: Ints, price: float) -> None
     """Move the shape that joins the outlines at these z onto the edges near it."""
     first, last, window = places.min(), places.max(), around(solid, 2 * _REACH)
     before, depths = solid[window], np.arange(len(solid))[window[0], None, None]
-    near = ndimage.distance_transform_edt(~before) <= 2 + abs(depths - places).min(
-        axis=2, keepdims=True
-    )
+    away = ndimage.distance_transform_edt(~before)
+    near = away <= 2 + abs(depths - places).min(axis=2, keepdims=True)
     most = np.where((first <= depths) & (depths <= last), near & field.allowed[window], before)
     ends = ndimage.binary_erosion(before, np.ones((1, 3, 3))) & (
         (depths <= first) | (last <= depths)
     )
-    least, toll = field.limits.inside[window] | ends, np.zeros(before.shape, np.float32)
-    solid[window] = best_solid(field.pull[:, *window], price, toll, before, least, most)
+    toll = np.asarray(_ASIDE_TOLL / 2 * (away - 1).clip(0, 3), np.float32)
+    least = field.limits.inside[window] | ends
+    after = best_solid(field.pull[:, *window], price, toll, before, least, most)
+    solid[window] = np.array([pruning.body(section) for section in after]) | after & before
 
 
 def _advance(field: Field, solid: Bools, fronts: dict[int, int], price: float) -> None:
@@ -167,10 +170,14 @@ def _toll(unlike: Singles, levels: tuple[float, float]) -> Singles:
 def _box(held_mm: Floats, scanned_mm: Floats, axes: Floats, voxel_mm: float) -> VoxelGrid:
     """A box with room to grow, which ends just beyond the scan. The points lie along the axes."""
     while True:
-        least_mm = np.array([11, 11, 20]) * voxel_mm
+        least_mm = np.array([13, 13, 22]) * voxel_mm
         spare_mm = np.maximum(np.ptp(held_mm, axis=0) * [0.3, 0.3, 1], least_mm)
-        low = np.maximum(held_mm.min(axis=0) - spare_mm, scanned_mm.min(axis=0) - 8 * voxel_mm)
-        high = np.minimum(held_mm.max(axis=0) + spare_mm, scanned_mm.max(axis=0) + 8 * voxel_mm)
+        low = np.maximum(
+            held_mm.min(axis=0) - spare_mm, scanned_mm.min(axis=0) - (_REACH + 5) * voxel_mm
+        )
+        high = np.minimum(
+            held_mm.max(axis=0) + spare_mm, scanned_mm.max(axis=0) + (_REACH + 5) * voxel_mm
+        )
         if np.prod((high - low) / voxel_mm) <= _MAX_VOXELS:
             return VoxelGrid.around(np.array([low, high]) @ axes.T, axes, voxel_mm)
         voxel_mm *= 1.1

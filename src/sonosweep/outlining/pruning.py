@@ -34,8 +34,8 @@ def without_necks(solid: Bools, origin: Bools, least: Bools) -> Bools:
     return np.asarray(ndimage.binary_dilation(core, iterations=int(radius) + 3, mask=solid))
 
 
-def without_neighbours(field: Field, wider: Bools, solid: Bools) -> Bools:
-    """Leave out each addition to a solid that lies across a wall from it more than it joins it.
+def without_neighbours(field: Field, wider: Bools, solid: Bools, most: float) -> Bools:
+    """Leave out each addition to a solid whose wall with it is over `most` times their opening.
 
     A vein beside an artery is clearly walled and as dark, and somewhere their wall is not seen.
     """
@@ -47,7 +47,7 @@ def without_neighbours(field: Field, wider: Bools, solid: Bools) -> Bools:
         np.bincount(parts[where], minlength=count + 1)
         for where in (faces & (away <= _WALL), ~faces & (away <= 3))
     )
-    belongs = (2 * walled < opened)[parts] & (parts > 0)
+    belongs = (walled < most * opened)[parts] & (parts > 0)
     kept[window] |= ndimage.binary_dilation(belongs, iterations=3, mask=wider[window])
     return kept
 
