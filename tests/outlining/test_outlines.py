@@ -1,5 +1,6 @@
 """Outlines that are found hold the volumes that were simulated, or say that they may not."""
 
+import tracemalloc
 from dataclasses import replace
 from functools import cache
 
@@ -112,6 +113,37 @@ def test_a_lumen_is_followed_to_both_ends_of_the_sweep():
     assert outlines.frames.tolist() == list(range(51))
     assert dice(outlines, inside) > 0.94
     assert np.median(lumen.diameter_mm) == pytest.approx(6, abs=0.2)
+
+
+def test_a_lumen_is_followed_through_a_tight_narrowing():
+    scan, _ = scanned()
+    z, y, x = (
+        step * at for step, at in zip((0.4, 0.15, 0.15), np.ogrid[:51, :200, :200], strict=True)
+    )
+    lumen = np.hypot(x - 15, y - 15) < 3 - 2 * np.exp(-(((z - 10) / 3) ** 2))
+    power = 1 - 0.995 * ndimage.gaussian_filter(lumen.astype(float), (0.8, 1, 1.6))
+    frames = (scan.sweep.frames + 255 / 60 * 10 * np.log10(power)).clip(0)
+    scan = replace(scan, sweep=replace(scan.sweep, frames=frames))
+
+    found = measure_outlines(scan, outline_from_seed(scan, (6, 100, 100)), vessel=True)
+
+    assert found.vessel.diameter_mm.min() == pytest.approx(2, abs=0.3)
+    assert found.outlined_frames == 51
+
+
+def test_memory_grows_with_the_structure_and_not_the_clip():
+    scan, _ = scanned(nodule(-30))
+    frames, peaks = scan.sweep.frames, []
+    outline_from_seed(scan, (25, 100, 100))  # which may compile
+    for count in (51, 600):
+        sweep = replace(scan.sweep, frames=frames[np.arange(count).clip(max=50)], times_s=None)
+        poses = sonosweep.Trajectory(poses=stepped_path(count, 0.4))
+        tracemalloc.start()
+        outline_from_seed(TrackedSweep(sweep, poses, scan.region), (25, 100, 100))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+
+    assert peaks[1] < 1.5 * peaks[0]
 
 
 def test_a_cyst_behind_a_thin_wall_is_left_out():
