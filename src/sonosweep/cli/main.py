@@ -17,6 +17,7 @@ from sonosweep.io.ownership import sparing
 # status, and imports the heavy libraries inside its body so that `--help` loads none.
 COMMANDS = {
     "demo": "Try it all on simulated scans.",
+    "open": "Do the whole job in the browser.",
     "info": "Say what a file holds and what it lacks.",
     "calibrate": "Make a probe file from scans of known motion.",
     "track": "Find every frame's pose from the pixels.",

@@ -1,0 +1,33 @@
+// The strokes of each icon, in a square of 24.
+const RING = "M3 12a9 9 0 1 0 18 0a9 9 0 1 0-18 0";
+
+export const ICONS = {
+  box: "M7 3v14h14M3 7h14v14",
+  brush: "M9 15a6 6 0 1 1 .1 0M3 21c5 0 5-3 9-4s7-1 9-7",
+  caution: "M12 4l9.5 16h-19zM12 10v4M12 17v.1",
+  clip: "M9.5 3h5L22 17a19 19 0 0 1-20 0zM7 9.5a12 12 0 0 0 10 0M4.5 13.5a16 16 0 0 0 15 0",
+  close: "M6 6l12 12M18 6L6 18",
+  distance: "M2 18h8M6 14v8M14 6h8M18 2v8M10 14l.5-.5M13.5 10.5l.5-.5",
+  ellipse: "M2.5 12a9.5 6.5 0 1 0 19 0a9.5 6.5 0 1 0-19 0",
+  enlarge: "M14 4h6v6M20 4l-6 6M10 20H4v-6M4 20l6-6",
+  fit: "M4 9V4h5M15 4h5v5M20 15v5h-5M9 20H4v-5",
+  flow: "M12 3c4 5 6.5 8 6.5 11.5a6.5 6.5 0 0 1-13 0C5.5 11 8 8 12 3z",
+  follow: "M4 12a3 7 0 1 0 6 0a3 7 0 1 0-6 0M13 6.5c2.5 2 2.5 9 0 11M18 8.5c1.5 1.5 1.5 5.5 0 7",
+  good: `${RING}M8 12.5l3 3 5-6.5`,
+  info: `${RING}M12 11v5M12 8v.1`,
+  keys: "M3 6h18v12H3zM7 10v.1M10.3 10v.1M13.7 10v.1M17 10v.1M8 14.5h8",
+  pause: "M8 5v14M16 5v14",
+  pen: "M4 20l1-5L16 4l4 4L9 19zM13.5 6.5l4 4",
+  play: "M7 4.5v15l12-7.5z",
+  plus: "M12 5v14M5 12h14",
+  poor: `${RING}M12 7.5v5.5M12 16.5v.1`,
+  power: "M12 3v9M7 6.5a8 8 0 1 0 10 0",
+  redo: "M16 5l4 4-4 4M20 9H10a5 5 0 0 0 0 10h4",
+  ruler: "M8 3h8v18H8zM8 7.5h3M8 12h4.5M8 16.5h3",
+  save: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
+  seed: "M5 12a7 7 0 1 0 14 0a7 7 0 1 0-14 0M12 2v5M12 17v5M2 12h5M17 12h5M12 12v.1",
+  sun: "M8.5 12a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0M12 3v2M12 19v2M3 12h2M19 12h2M5.6 5.6L7 7M17 17l1.4 1.4M5.6 18.4L7 17M17 7l1.4-1.4",
+  swap: "M8 20V5M4 9l4-4 4 4M16 4v15M12 15l4 4 4-4",
+  trash: "M4 7h16M9 7V4h6v3M6.5 7l1 13h9l1-13",
+  undo: "M8 5L4 9l4 4M4 9h10a5 5 0 0 1 0 10h-4",
+};
