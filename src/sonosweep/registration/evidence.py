@@ -39,7 +39,7 @@ class Evidence:
     ) -> "Evidence":
         """Compare the first of the places with the rest, on that many samples at that scale."""
         edges = Edges.of(problem.part.at(scale_mm), scale_mm, samples)
-        read = edges.read(problem.full.at(scale_mm), fits.poses)
+        read = np.concatenate([edges.read(*each) for each in problem.full_at(fits.poses, scale_mm)])
         ranked = strengths(fits)
         return cls(
             paired_t(problem.by_block(fits.poses, scale_mm, samples, modality)),

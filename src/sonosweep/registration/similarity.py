@@ -44,7 +44,7 @@ class Fits(NamedTuple):
         return cls(*map(np.concatenate, zip(*groups, strict=True)))
 
     def take(self, chosen: Ints) -> "Fits":
-        return Fits(*(field[chosen] for field in self))
+        return Fits(*[field[chosen] for field in self])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Locating a part in a full image, from paths or values, and saving what was found."""
 
 import json
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
@@ -20,7 +20,7 @@ from sonosweep.io.images.itk import from_sitk, itk_memory, to_sitk
 from sonosweep.io.images.read import ImageSource, read_pixels
 from sonosweep.io.images.transforms import read_transform, to_sitk_transform, write_transform
 from sonosweep.io.images.write import write_image
-from sonosweep.io.ownership import spares_inputs
+from sonosweep.io.ownership import sparing
 from sonosweep.io.poses.landmarks import read_landmark_pairs
 from sonosweep.registration.inputs import as_volume
 from sonosweep.registration.modality import ModalityChoice
@@ -35,7 +35,6 @@ OUTPUTS = ("result.json", "transform.tfm", "resampled.nrrd", "overlay.png", "con
 
 
 @checked
-@spares_inputs
 def locate(
     part: ImageSource,
     full: ImageSource,
@@ -111,11 +110,10 @@ def locate(
     """
     random = RandomSearch() if method == "random" else method
 
-    with (
-        nullcontext()
-        if output is None
-        else whole_outputs(Path(output), OUTPUTS, overwrite) as scratch
-    ):
+    with ExitStack() as stack:
+        if output is not None:
+            stack.enter_context(sparing([part, full, mask, full_mask, start, landmarks]))
+            scratch = stack.enter_context(whole_outputs(Path(output), OUTPUTS, overwrite))
         read = read_pixels(part, spacing_mm), read_pixels(full, full_spacing_mm)
         images = read[0][0], read[1][0]
         _require_same_units(images, (read[0][1], read[1][1]))
@@ -139,7 +137,7 @@ def locate(
         location = replace(
             location, findings=(*location.findings, *_inherited(images)), images=shown
         )
-        if scratch is not None:
+        if output is not None:
             _save(*shown, location, scratch)
     return location
 
@@ -232,9 +230,7 @@ def _masked(image: Image, mask: Image | None) -> Image:
     """What a mask leaves out, such as burned-in text, appears in no output."""
     if mask is None:
         return image
-    return Image(
-        np.where(mask.array.reshape(image.array.shape) > 0, image.array, 0), image.world_from_index
-    )
+    return Image(image.array * (mask.array.reshape(image.shape) > 0), image.world_from_index)
 
 
 def _require_same_units(images: tuple[Image, Image], sized: tuple[bool, bool]) -> None:
@@ -244,8 +240,9 @@ def _require_same_units(images: tuple[Image, Image], sized: tuple[bool, bool]) -
         ("The full image", "--full-spacing"),
     )
     for own, other in ((0, 1), (1, 0)):
-        in_pixels = images[other].array.ndim == 2 and np.allclose(images[other].spacing_mm, 1)
-        if not sized[own] and sized[other] and not in_pixels:
+        if sized[own] or not sized[other]:
+            continue
+        if images[other].ndim == 3 or not np.allclose(images[other].spacing_mm, 1):
             name, option = names[own]
             stack = images[own].array.ndim == 3 and len(images[own].array) > 1
             lacking = "pixel size or the distance between its frames" if stack else "pixel size"

@@ -62,6 +62,27 @@ def resampled(values: Singles, counts: Ints, strides: Floats, sigmas: Floats) ->
 
 
 @kernel
+def split_known(values: Singles) -> tuple[Singles, Singles]:
+    """The values with 0 for NaN, and weights of 1 where they are known."""
+    filled, known = np.empty_like(values), np.empty_like(values)
+    source, sums, weights = values.reshape(-1), filled.reshape(-1), known.reshape(-1)
+    for n in range(len(source)):
+        value = source[n]
+        sums[n] = value if value == value else np.float32(0)
+        weights[n] = np.float32(value == value)
+    return filled, known
+
+
+@kernel
+def where_known(filled: Singles, known: Singles, share: float) -> Singles:
+    """Divide the means of the results of `split_known`, in place; NaN under that share known."""
+    sums, weights, least = filled.reshape(-1), known.reshape(-1), np.float32(share)
+    for n in range(len(sums)):
+        sums[n] = sums[n] / weights[n] if weights[n] >= least else np.float32(np.nan)
+    return filled
+
+
+@kernel
 def _sum_shifted(source: Singles, pitch: int, weights: Singles, out: Singles) -> None:
     """out[i] = sum(weights[t] source[i + t pitch]), four terms at a time."""
     count, step, odd = np.uint64(len(out)), np.uint64(pitch), (len(weights) - 1) % 4 + 1

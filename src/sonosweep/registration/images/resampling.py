@@ -1,10 +1,10 @@
 """Images as the searches see them: always three axes, float32, and NaN where nothing is known."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from statistics import geometric_mean
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,15 +43,20 @@ class SampledImage:
     @cached_property
     def voxel_mm(self) -> float:
         """The geometric mean of the spacing along the axes that have more than one node."""
-        return geometric_mean(self.spacing_mm[self.size > 1].tolist())
+        return float(math.prod(self._sides_mm) ** (1 / len(self._sides_mm)))
+
+    @cached_property
+    def _sides_mm(self) -> list[float]:
+        sides = zip(self.spacing_mm.tolist(), self.values.shape[::-1], strict=True)
+        return [side for side, nodes in sides if nodes > 1] or [1.0]
 
     @cached_property
     def has_gaps(self) -> bool:
-        return bool(np.isnan(self.values.min()))
+        return math.isnan(self.values.min())
 
     @cached_property
     def known_count(self) -> int:
-        return int(np.count_nonzero(~np.isnan(self.values))) if self.has_gaps else self.values.size
+        return self.values.size - int(np.count_nonzero(np.isnan(self.values)))
 
     @property
     def is_flat(self) -> bool:
@@ -85,7 +90,7 @@ class SampledImage:
 
     def coarsened(self, step_mm: float) -> "SampledImage":
         """Blurred by half a step, with nodes a step apart, or as they are if that is further."""
-        if self.blur_mm == step_mm / 2 or step_mm < 1.1 * self.spacing_mm[self.size > 1].min():
+        if self.blur_mm == step_mm / 2 or step_mm < 1.1 * min(self._sides_mm):
             return self
         return self.resampled(np.maximum(step_mm, self.spacing_mm), step_mm / 2)
 
@@ -103,7 +108,7 @@ class SampledImage:
                 old_from_new[axis, axis] = stride
                 old_from_new[axis, 3] = (size - 1 - (count - 1) * stride) / 2
         counts, strides, sigmas = map(np.array, zip(*axes, strict=True))
-        if all(stride == 1 for stride in strides[self.size > 1]):
+        if all(stride == 1 or count == 1 for count, stride, _ in axes):
             values = self._filtered(lambda each: filters.blurred(each, sigmas), _KNOWN_SHARE)
         else:
             values = self._filtered(
@@ -162,8 +167,5 @@ class SampledImage:
         """A mean of the known values, or NaN where less than a `share` of its weight is on them."""
         if not self.has_gaps:
             return mean(np.ascontiguousarray(self.values))
-        known: Bools = self.values == self.values
-        weights = mean(known.astype(np.float32, order="C"))
-        filled = np.ascontiguousarray(np.where(known, self.values, np.float32(0)))
-        weights[weights < share] = np.nan
-        return np.divide(mean(filled), weights, out=weights)
+        filled, known = filters.split_known(np.ascontiguousarray(self.values))
+        return filters.where_known(mean(filled), mean(known), share)

@@ -28,11 +28,11 @@ class Samples:
         known = part.known_count
         share = min(limit / max(known, 1), 1.0)
         wanted = max(part.values.size * share / block_samples, 1)
-        extents = part.size * part.spacing_mm * (part.size > 1)
-        side = (np.cumprod(np.sort(extents)[::-1]) / wanted) ** (1 / np.arange(1, 4))
-        blocks = np.minimum(np.maximum(np.rint(extents / side.max()), 1), part.size).astype(
-            np.int64
-        )
+        lengths = (part.size * part.spacing_mm).tolist()
+        extents = [mm * (n > 1) for mm, n in zip(lengths, part.values.shape[::-1], strict=True)]
+        a, b, c = sorted(extents, reverse=True)  # a block spans a line, a square or a cube
+        side = max(a / wanted, (a * b / wanted) ** (1 / 2), (a * b * c / wanted) ** (1 / 3))
+        blocks = np.minimum([max(round(mm / side), 1) for mm in extents], part.values.shape[::-1])
         return cls(
             *_gather(part.values, part.world_from_index, blocks, share, int(known * share) + 1)
         )
@@ -45,7 +45,7 @@ class Samples:
     @cached_property
     def radius_mm(self) -> float:
         """The RMS distance of the points from their origin."""
-        return float(np.sqrt(np.square(self.points_mm).sum() / len(self.points_mm)))
+        return float(np.sqrt(np.vdot(self.points_mm, self.points_mm) / len(self.points_mm)))
 
     @cached_property
     def levelled(self) -> Singles:
@@ -53,10 +53,14 @@ class Samples:
 
         One strong edge, which fits in many places, then cannot outvote the rest of the part.
         """
-        firsts, counts = self.starts[:-1], np.diff(self.starts)
+        firsts, counts = self.starts[:-1], self.starts[1:] - self.starts[:-1]
         centred = self.values - np.repeat(np.add.reduceat(self.values, firsts) / counts, counts)
         variances = np.add.reduceat(centred**2, firsts) / counts
-        typical = np.sort(variances)[len(counts) // 2] + 0.01 * variances.mean() + 1e-30
+        typical = (
+            float(np.sort(variances)[len(counts) // 2])
+            + 0.01 * variances.sum() / len(counts)
+            + 1e-30
+        )
         return np.asarray(centred / np.repeat(np.sqrt(variances + typical), counts), np.float32)
 
 

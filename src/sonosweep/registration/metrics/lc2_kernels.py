@@ -223,7 +223,7 @@ def refine_poses(
                 stretch *= 0.35
             if not stretch * length > _CONVERGED * node_mm:
                 break
-            _motion(generators, step, stretch, small)
+            exponential(generators, step, stretch, small)
             _product(poses[n], small, trial)
 
 
@@ -250,14 +250,14 @@ def _solve(system: Floats, step: Floats) -> float:
 
 
 @kernel
-def _motion(generators: Floats, step: Floats, stretch: float, out: Floats) -> None:
+def exponential(generators: Floats, step: Floats, stretch: float, out: Floats) -> None:
     """exp(stretch sum(step generators)) by Horner's rule, so that a rigid step stays rigid."""
     total, term = np.zeros((4, 4)), np.zeros((4, 4))
     for k in range(len(step)):
         for i in range(4):
             for j in range(4):
                 total[i, j] += stretch * step[k] * generators[k, i, j]
-    for order in range(10, 0, -1):
+    for order in range(16, 0, -1):
         for i in range(4):
             for j in range(4):
                 out[i, j] = term[i, j] / order + (i == j)

@@ -17,6 +17,7 @@ from sonosweep.registration.similarity import Fits, LocalSimilarity
 MIN_OVERLAP = 0.45  # a pose that leaves less of the part on known values is not a place
 _ACROSS = (32, 13.5, 7.5)  # steps across a part that is a line, a square and a cube
 _ORIGIN = np.zeros(3)
+_CUT_MARGIN = 6  # nodes round the part
 _CUT_NODES = 50_000  # the overhead of working on one cut-out, as a number of nodes
 
 
@@ -69,7 +70,9 @@ class RegistrationProblem:
             reach_mm = np.linalg.norm(part.corners_mm - home_mm, axis=1).max() * self.sizes.max()
             full = full.around(home_mm[None], reach_mm + max_shift_mm + self.step_mm)
         self.part, self.full = Pyramid(part.moved(self.centred_from_part)), Pyramid(full)
-        self._similarities: dict[tuple[float, Modality], LocalSimilarity] = {}
+        self._whole: set[float] = set()  # the scales at which all of the full image is prepared
+        self._cuts: dict[float, list[tuple[Floats, SampledImage]]] = {}  # with the part's corners
+        self._similarities: dict[tuple[SampledImage, float, Modality], LocalSimilarity] = {}
         self._samples: dict[tuple[float, Modality, int], Samples] = {}
 
     @cached_property
@@ -109,30 +112,36 @@ class RegistrationProblem:
         chosen, jobs = self._compared(poses, scale_mm, samples, modality)
         return np.concatenate([each.by_block(chosen, starts) for each, starts in jobs])
 
+    def full_at(self, poses: Floats, scale_mm: float) -> list[tuple[SampledImage, Floats]]:
+        """The full image at a scale, as a whole or cut round each pose, with the poses on each."""
+        source, margin_mm = self.full.nearest(scale_mm), _CUT_MARGIN * scale_mm
+        cuts = self._cuts.setdefault(scale_mm, [])
+        if scale_mm in self._whole or not self._cuts_are_cheaper(source, len(poses), margin_mm):
+            self._whole.add(scale_mm)
+            return [(self.full.at(scale_mm), poses)]
+
+        def cut(pose: Floats) -> SampledImage:
+            corners = transform_points(pose, self.part.grid.corners_mm)
+            for earlier, image in cuts:
+                if np.linalg.norm(corners - earlier, axis=1).max() < margin_mm / 3:
+                    return image
+            cuts.append((corners, source.around(corners, margin_mm).coarsened(scale_mm)))
+            return cuts[-1][1]
+
+        return [(cut(pose), pose[None]) for pose in poses]
+
     def _compared(
         self, poses: Floats, scale_mm: float, samples: int, modality: Modality
     ) -> tuple[Samples, list[tuple[LocalSimilarity, Floats]]]:
-        """The part's samples, and the full image prepared as a whole or round each pose."""
-        key, source = (scale_mm, modality), self.full.nearest(scale_mm)
-        margin_mm = 6 * scale_mm
-        if key not in self._similarities and self._cuts_are_cheaper(source, len(poses), margin_mm):
-            corners = self.part.grid.corners_mm
-            cuts = [
-                source.around(transform_points(pose, corners), margin_mm).coarsened(scale_mm)
-                for pose in poses
-            ]
-            jobs = [
-                (LocalSimilarity.of(cut, scale_mm, modality), pose[None])
-                for cut, pose in zip(cuts, poses, strict=True)
-            ]
-        else:
-            if key not in self._similarities:
-                full = self.full.at(scale_mm)
-                self._similarities[key] = LocalSimilarity.of(full, scale_mm, modality)
-            jobs = [(self._similarities[key], poses)]
-        if (*key, samples) not in self._samples:
-            self._samples[*key, samples] = jobs[0][0].sample(self.part.at(scale_mm), samples)
-        return self._samples[*key, samples], jobs
+        """The part's samples, and each image of `full_at` prepared for comparison."""
+        jobs = []
+        for image, own in self.full_at(poses, scale_mm):
+            if (key := (image, scale_mm, modality)) not in self._similarities:
+                self._similarities[key] = LocalSimilarity.of(*key)
+            jobs.append((self._similarities[key], own))
+        if (kind := (scale_mm, modality, samples)) not in self._samples:
+            self._samples[kind] = jobs[0][0].sample(self.part.at(scale_mm), samples)
+        return self._samples[kind], jobs
 
     def _cuts_are_cheaper(self, source: SampledImage, count: int, margin_mm: float) -> bool:
         """Whether preparing a box round each of `count` poses beats preparing the whole image."""

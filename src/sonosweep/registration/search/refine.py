@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from sonosweep.core.arrays import Floats
-from sonosweep.core.geometry import pose_from_rotvec_translation
 from sonosweep.registration import verdict
 from sonosweep.registration.evidence import ENOUGH, OVERWHELMING, Evidence, are_far
+from sonosweep.registration.metrics.lc2_kernels import exponential
 from sonosweep.registration.modality import Modality
+from sonosweep.registration.motion import NO_STRAINS, generators
 from sonosweep.registration.search.global_search import Outcome
 from sonosweep.registration.search.problem import MIN_OVERLAP, RegistrationProblem
 from sonosweep.registration.search.rotations import even_rotations
@@ -43,6 +45,7 @@ THRESHOLDS = {
 _MIN_NODES = {Modality.SAME: 100, Modality.DIFFERENT: 400}  # fewer can score highly by luck
 _BLEND_VOXELS = 1.3
 _MIN_FAR, _MAX_RIVALS = 3, 16  # wrong places that the best is compared with
+_QUICK_SAMPLES = 16_000
 _QUICK_LEAD = 1.5  # with less, the evidence is not worth gathering early
 _CLOSE = 0.7  # of the leader's strength
 
@@ -58,7 +61,7 @@ class RigidRefiner:
         flat = problem.full.grid.is_flat
         self.stages = (_PICTURE_STAGES if flat else _VOLUME_STAGES)[modality]
         self.candidates = self.stages[0].candidates, self.stages[1].candidates
-        self._free = 3 if flat else 6
+        self._generators = generators(NO_STRAINS, problem.shape.radius_mm, planar=flat)
 
     def scale_mm(self, share: float) -> float:
         """A share of the step. Fine detail is mostly noise until voxels are blended."""
@@ -74,11 +77,16 @@ class RigidRefiner:
         return fits
 
     def runners_up(self, poses: Floats, leader: Floats, effort: float) -> Fits:
-        """Narrow down only the poses that come near the leader's strength in the first stage."""
-        fits = self._refine(np.concatenate([leader, poses]), self.stages[0])
-        bar, own = np.split(strengths(fits), [len(leader)])
-        close = fits.poses[len(leader) :][own >= _CLOSE * bar.max(initial=0)]
-        return self.narrow(close, effort)
+        """Narrow down only the poses that come near the leader's strength in each early stage."""
+        for stage, after in pairwise(self.stages):
+            fits = self._refine(np.concatenate([leader, poses]), stage)
+            bar, own = np.split(strengths(fits), [len(leader)])
+            close = self.ranked(
+                fits.take(len(leader) + np.flatnonzero(own >= _CLOSE * bar.max(initial=0)))
+            )
+            if not len(poses := close.poses[: max(round(after.candidates * effort), 1)]):
+                break
+        return self.assess(poses, refine=True)
 
     def thorough(self, earlier: Mapping[Modality, Fits], poses: Floats, effort: float) -> Fits:
         pool = np.concatenate([*(fits.poses for fits in earlier.values()), poses])
@@ -115,28 +123,28 @@ class RigidRefiner:
     def evidence(self, fits: Fits, *, thorough: bool = True) -> Evidence:
         """That for the first place. A thorough test takes more samples."""
         last = self.stages[-1]
-        samples = last.samples * (2 if thorough else 1)
+        samples = 2 * last.samples if thorough else min(last.samples, _QUICK_SAMPLES)
         return Evidence.of(self.problem, fits, self.modality, self.scale_mm(last.scale), samples)
 
     def with_rivals(self, fits: Fits) -> Fits:
         """Add the best place moved the way that matters least: along a stripe, round a ring."""
         if not len(fits.poses):
             return fits
-        free, step_mm, easiest = self._free, self.problem.step_mm, np.zeros((2, 6))
-        easiest[:, :free] = np.linalg.eigh(fits.information[0, :free, :free])[1][:, 0] * [[1], [-1]]
+        free, shape = len(self._generators), self.problem.shape
+        easiest = np.linalg.eigh(fits.information[0, :free, :free])[1][:, 0]
         # A turn about one axis moves a solid part less than its radius would suggest.
-        turn = (
-            np.cross(easiest[0, [4, 5, 2]], self.problem.shape.axes_mm.T)
-            / self.problem.shape.radius_mm
-        )
-        moved = np.sqrt(np.square(turn).sum() + np.square(easiest[0, [0, 1, 3]]).sum())
-        slides = self._motions(easiest * 1.2 * step_mm / max(moved, 0.1))
+        change = (self._generators.T @ easiest).T
+        moved = shape.distances_mm(change[None], np.zeros((4, 4)))[0]
+        reach_mm = 1.2 * self.problem.step_mm / max(moved, 0.1)
+        slides = self._motions(np.array([easiest, -easiest]), reach_mm)
         return self.ranked(fits, self.assess(fits.poses[0] @ slides))
 
     def around(self, poses: Floats, reach_mm: float) -> Floats:
         """Each pose shifted along and turned about each axis, both ways."""
-        nudges = np.eye(6)[: self._free] * reach_mm
-        return (poses[:, None] @ self._motions(np.vstack([nudges, -nudges]))).reshape(-1, 4, 4)
+        axes = np.eye(len(self._generators))
+        return (poses[:, None] @ self._motions(np.vstack([axes, -axes]), reach_mm)).reshape(
+            -1, 4, 4
+        )
 
     def _refine(self, poses: Floats, stage: Stage) -> Fits:
         return self.problem.refine(
@@ -179,10 +187,12 @@ class RigidRefiner:
         order = np.argsort(-strengths(refined))
         return refined.take(order[are_far(problem, refined.poses[order], pose)][: verdict.RIVALS])
 
-    def _motions(self, steps_mm: Floats) -> Floats:
-        """Rigid motions from rows in the order and units of `Fits.information`."""
-        turns = steps_mm[:, [4, 5, 2]] / self.problem.shape.radius_mm
-        return pose_from_rotvec_translation(np.hstack([turns, steps_mm[:, [0, 1, 3]]]))
+    def _motions(self, directions: Floats, reach_mm: float) -> Floats:
+        """Rigid motions along unit rows in the order of `Fits.information`."""
+        motions = np.empty((len(directions), 4, 4))
+        for direction, motion in zip(directions, motions, strict=True):
+            exponential(self._generators, direction, reach_mm, motion)
+        return motions
 
     def ranked(self, *groups: Fits) -> Fits:
         """The allowed places, strongest first, without those within a step of a stronger one."""

@@ -17,7 +17,7 @@ def even_rotations(spacing_rad: float, max_angle_rad: float, *, planar: bool) ->
     """Rotations about `spacing_rad` apart that cover all up to an angle: (rotations, 3, 3)."""
     if planar:
         half = math.ceil(max_angle_rad / spacing_rad)
-        angles = np.linspace(-max_angle_rad, max_angle_rad, 2 * half + 1)
+        angles = np.arange(-half, half + 1) * (max_angle_rad / max(half, 1))
         angles = angles[1:] if max_angle_rad == math.pi else angles
         turns = np.tile(np.eye(3), (len(angles), 1, 1))
         turns[:, 0, 0] = turns[:, 1, 1] = np.cos(angles)
@@ -69,7 +69,7 @@ class Bounds:
         slack_rad = slack_mm / radius_mm
         angle_rad = self.angle_rad + slack_rad
         least_trace = 1 + 2 * math.cos(angle_rad) - 1e-9 if angle_rad < math.pi else -math.inf
-        allowed: Bools = np.einsum("nii->n", self._turns(poses)) >= least_trace
+        allowed: Bools = self._turns(poses).trace(axis1=1, axis2=2) >= least_trace
         if self.motion != "rigid":
             allowed &= np.abs(np.log(stretches(poses))).max(axis=1) < math.log(MAX_STRETCH)
         if self.shift_mm < math.inf:
@@ -107,7 +107,7 @@ class Shape:
     @classmethod
     def of(cls, points_mm: Floats) -> "Shape":
         variances, directions = np.linalg.eigh(points_mm.T @ points_mm / len(points_mm))
-        return cls((directions * np.sqrt(variances.clip(0)))[:, ::-1])
+        return cls((directions * np.sqrt(variances.clip(0)))[:, ::-1].copy())
 
     @cached_property
     def sides_mm(self) -> Floats:
@@ -121,20 +121,43 @@ class Shape:
 
     def distances_mm(self, poses: Floats, other: Floats) -> Floats:
         """The RMS distance between the part's points under each pose and under one other."""
-        return np.asarray(np.linalg.norm(self._marks(poses) - self._marks(other[None]), axis=1))
+        return _distances(np.ascontiguousarray(poses), np.ascontiguousarray(other), self.axes_mm)
 
     def distinct(self, poses: Floats, apart_mm: float, limit: int) -> Ints:
         """The first `limit` poses that each lie `apart_mm` from all those chosen before."""
-        return _distinct(self._marks(poses), apart_mm**2, limit)
-
-    def _marks(self, poses: Floats) -> Floats:
-        """Twelve numbers a pose, between which the distance is the part's RMS displacement."""
-        turned = (poses[:, :3, :3].reshape(-1, 3) @ self.axes_mm).reshape(-1, 9)
-        return np.concatenate([poses[:, :3, 3], turned], axis=1)
+        return _distinct(np.ascontiguousarray(poses), self.axes_mm, apart_mm**2, limit)
 
 
 @kernel
-def _distinct(marks: Floats, least_square: float, limit: int) -> Ints:
+def _marks(poses: Floats, axes: Floats) -> Floats:
+    """Twelve numbers a pose, between which the distance is the part's RMS displacement."""
+    marks = np.zeros((len(poses), 12))
+    for n in range(len(poses)):
+        for i in range(3):
+            marks[n, 9 + i] = poses[n, i, 3]
+            for j in range(3):
+                for k in range(3):
+                    marks[n, 3 * i + j] += poses[n, i, k] * axes[k, j]
+    return marks
+
+
+@kernel
+def _distances(poses: Floats, other: Floats, axes: Floats) -> Floats:
+    marks, own, result = (
+        _marks(poses, axes),
+        _marks(other.reshape(1, 4, 4), axes),
+        np.zeros(len(poses)),
+    )
+    for n in range(len(poses)):
+        for i in range(12):
+            result[n] += (marks[n, i] - own[0, i]) ** 2
+        result[n] = np.sqrt(result[n])
+    return result
+
+
+@kernel
+def _distinct(poses: Floats, axes: Floats, least_square: float, limit: int) -> Ints:
+    marks = _marks(poses, axes)
     chosen, count = np.empty(limit, np.int64), 0
     for n in range(len(marks)):
         for other in chosen[:count]:
