@@ -3,12 +3,13 @@
 import argparse
 import math
 import resource
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from benchmarks import locating_cases as cases
 from sonosweep import Image, RandomSearch, locate, read_image
@@ -22,7 +23,7 @@ from sonosweep.registration.inputs import as_grid
 from sonosweep.registration.search.problem import RegistrationProblem
 from sonosweep.registration.search.random import objective, random_search, uniform_poses
 
-WRONG_PX = 5
+WRONG_PX = 4
 GEOMETRIES = {"picture": (2, 2), "slice": (2, 3), "volume": (3, 3)}
 
 
@@ -68,24 +69,33 @@ def _descend(similarity: Callable[[Floats], Floats], pose: Floats, radius_px: fl
 
 
 def verdicts(geometry: str, subjects: Sequence[cases.Subject], count: int, seed: int) -> None:
-    """Print a row for each kind of case, taking the subjects in turn."""
+    """Print a row for each kind of case, taking the subjects in turn; the last two are drawn."""
     print("| Part | Case | Found | Ambiguous | Not found | Wrongly found | Median error, px |")
-    for number, kind in enumerate(cases.PRESENT + cases.REPEATED + cases.ABSENT):
-        if (kind, geometry) == ("mirrored", "slice"):  # it is the same slice turned over
+    total = Counter[str]()
+    for number, kind in enumerate(cases.KINDS):
+        # A mirrored slice is the same slice turned over, and a second pass is no slice.
+        if geometry == "slice" and kind in ("mirrored", "second pass"):
             continue
-        tally, errors = Counter[str](), []
+        tally, errors, people = Counter[str](), [], subjects[-2:] if "CT" in kind else subjects
         for n in range(count):
-            subject, other = subjects[n % len(subjects)], subjects[(n + 1) % len(subjects)]
+            subject, other = people[n % len(people)], people[(n + 1) % len(people)]
             rng = np.random.default_rng([seed, number, n])
             case = cases.make_case(kind, GEOMETRIES[geometry][0], subject, other, rng)
-            location = locate(case.part, case.full)
+            location = locate(case.part, case.full, **case.options)
             error = math.inf if case.truth is None else cases.error_px(case, location.matrix)
             wrong = location.verdict == "found" and error > WRONG_PX
             tally["wrong" if wrong else location.verdict] += 1
             errors += [error] if location.verdict == "found" and not wrong else []
+            if wrong:
+                print(f"{kind} {n}: score {location.score:.2f}, {error:.1f} px", file=sys.stderr)
         counts = " | ".join(str(tally[key]) for key in ("found", "ambiguous", "not_found", "wrong"))
         median = f"{np.median(errors):.2f}" if errors else ""
         print(f"| {geometry} | {kind} | {counts} | {median} |", flush=True)
+        total += tally
+    upper = stats.beta.ppf(0.95, total["wrong"] + 1, total.total() - total["wrong"])
+    print(
+        f"{total['wrong']} of {total.total()} wrongly found: under {upper:.2%} with 95% confidence"
+    )
 
 
 def large_inputs() -> None:

@@ -102,7 +102,9 @@ class RigidRefiner:
             return False
         if self._is_plain(fits):
             return True
-        promising = best_score(fits) >= self.limits.good / 2 and lead(fits) >= _QUICK_LEAD
+        # A low score within a modality may mean another contrast, which that measure misplaces.
+        enough = self.limits.good / (2 if self.modality is Modality.DIFFERENT else 1)
+        promising = best_score(fits) >= enough and lead(fits) >= _QUICK_LEAD
         if not promising or self.problem.bounds.limit_anything:
             return False
         return self.evidence(fits, thorough=False).reaches(OVERWHELMING)

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from sonosweep.core.arrays import Bools, Bytes, Floats, Ints
+from sonosweep.core.arrays import Bools, Bytes, Floats, Ints, Singles
 from sonosweep.core.geometry import invert, transform_points
+from sonosweep.core.kernels import kernel
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.registration.images.resampling import SampledImage
@@ -122,9 +123,8 @@ class Blocks:
         read = np.empty((count, 4, len(points_mm)), np.float32)
         points = np.ascontiguousarray(points_mm.T, np.float32)
         interpolate(similarity.channels, full.values.shape, index_from_sweep, points, read)
-        jacobian = read[:, 1:].mT @ index_from_sweep[:3, :3].astype(np.float32)
-        moments, known = self._moments(
-            np.column_stack([*read[:, 0], self.samples.levelled, *jacobian])
+        moments, known = _moments(
+            read, self.samples.levelled, self.samples.starts, index_from_sweep
         )
 
         flat = (known * (0.1 * full.contrast) ** 2 + 1e-12)[:, None, None] * np.eye(count)
@@ -139,21 +139,47 @@ class Blocks:
         matches = Matches(mix.mT @ left[:, 1:, 1:] @ mix, (left[:, :1, 1:] @ mix)[:, 0])
         return matches.weighted(real * (known >= _MIN_KNOWN) / noise)
 
-    def _moments(self, columns: Floats) -> tuple[Floats, Floats]:
-        """For each block, the centred products of its rows without NaN, and their number."""
-        rows, present = self._table
-        table = columns[rows].astype(float)
-        known = present & np.isfinite(table.sum(axis=2))
-        table[~known] = 0
-        counts, sums = known.sum(axis=1).astype(float), table.sum(axis=1, keepdims=True)
-        return table.mT @ table - sums.mT @ sums / counts.clip(1)[:, None, None], counts
 
-    @cached_property
-    def _table(self) -> tuple[Ints, Bools]:
-        """The samples of each block as a row, and which of its places are filled."""
-        starts = self.samples.starts
-        rows = starts[:-1, None] + np.arange(np.diff(starts).max())
-        return np.minimum(rows, starts[-1] - 1), rows < starts[1:, None]
+@kernel
+def _moments(read: Singles, own: Singles, starts: Ints, m: Floats) -> tuple[Floats, Floats]:
+    """For each block, the centred products of its known samples' columns, and their number.
+
+    The columns are the channels that were read, the sweep's `own` value, and each channel's slopes
+    in the space that `m` takes to indices.
+    """
+    channels, size, blocks = len(read), 4 * len(read) + 1, len(starts) - 1
+    moments, counts = np.zeros((blocks, size, size)), np.zeros(blocks)
+    table = np.empty((size, np.diff(starts).max()))
+    for block in range(blocks):
+        count = 0
+        for n in range(starts[block], starts[block + 1]):
+            if np.isnan(read[0, 0, n] + read[-1, 0, n]):
+                continue
+            table[channels, count] = own[n]
+            for c in range(channels):
+                table[c, count], x, y, z = (
+                    read[c, 0, n],
+                    read[c, 1, n],
+                    read[c, 2, n],
+                    read[c, 3, n],
+                )
+                for axis in range(3):
+                    slope = x * m[0, axis] + y * m[1, axis] + z * m[2, axis]
+                    table[channels + 1 + 3 * c + axis, count] = slope
+            count += 1
+        counts[block] = count
+        for i in range(size):
+            mean = 0.0
+            for n in range(count):
+                mean += table[i, n]
+            for n in range(count):
+                table[i, n] -= mean / count
+            for j in range(i + 1):
+                total = 0.0
+                for n in range(count):
+                    total += table[i, n] * table[j, n]
+                moments[block, i, j] = moments[block, j, i] = total
+    return moments, counts
 
 
 def nearest_frames(scan: TrackedSweep, poses: Floats, points_mm: Floats) -> Ints:
@@ -164,7 +190,14 @@ def nearest_frames(scan: TrackedSweep, poses: Floats, points_mm: Floats) -> Ints
     return np.asarray(carriers[tree.query(points_mm)[1] // len(grid)])
 
 
+@kernel
 def carried(poses: Floats, frames: Ints, points_mm: Floats) -> Floats:
     """Each point moved by the pose of its own frame."""
-    turned = np.einsum("nij,nj->ni", poses[frames, :3, :3], points_mm)
-    return np.ascontiguousarray(turned + poses[frames, :3, 3])
+    moved = np.empty((len(frames), 3))
+    for n in range(len(frames)):
+        k, x, y, z = frames[n], points_mm[n, 0], points_mm[n, 1], points_mm[n, 2]
+        for i in range(3):
+            moved[n, i] = (
+                poses[k, i, 0] * x + poses[k, i, 1] * y + poses[k, i, 2] * z + poses[k, i, 3]
+            )
+    return moved
