@@ -28,6 +28,14 @@ def test_a_wrong_pixel_size_is_not_found_and_the_right_one_is_named(plane, size,
     assert f"{size:.2f}" == f"{float(location.findings[0].message.split()[6]):.2f}"
 
 
+@pytest.mark.parametrize("size", [0.8, 0.85, 1.18, 1.25])
+@pytest.mark.parametrize("angle_deg", [0, 100, 220])
+def test_one_end_of_a_much_stretched_part_is_not_found(plane, size, angle_deg):
+    part = picture((60, 50), rigid((0, 0, angle_deg)) @ PLANAR @ stretch(size, size))
+
+    assert locate(part, plane).verdict == "not_found"
+
+
 def test_a_stretch_too_small_to_matter_is_found(plane):
     assert locate(picture((80, 80), PLANAR @ stretch(1.01, 1.01)), plane).verdict == "found"
 

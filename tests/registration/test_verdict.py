@@ -168,7 +168,7 @@ def test_a_lead_counts_when_it_is_spread_over_the_part():
 def test_both_measures_must_prefer_the_best_place(by_fit, by_edges, lead, proven):
     evidence = Evidence(*np.array([[9, by_fit], [9, by_edges], [2, lead]]), np.ones(2, bool))
 
-    assert evidence.reaches(ENOUGH) == proven
+    assert evidence.reaches(ENOUGH[Modality.SAME]) == proven
 
 
 def test_one_lucky_hit_on_a_repeating_pattern_reveals_the_others():

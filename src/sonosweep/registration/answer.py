@@ -38,33 +38,28 @@ def search(
     present = invert(problem.centred_from_part)[None]
     outcome = global_search(list(refiners.values()), seeds=present[: int(from_header)])
     fits, refiner = outcome.fits, refiners[outcome.modality]
+
+    def refusal(cause: Finding) -> Answer:
+        places = fits if len(fits.poses) else refiner.assess(present)
+        return Answer(refiner, places, "not_found", (cause,))
+
     if outcome.mirrored:
-        return Answer(
-            refiner,
-            fits if len(fits.poses) else refiner.assess(present),
-            "not_found",
-            (causes.MIRRORED,),
-        )
-    if len(fits.poses):
-        stretch = better_stretch(refiner, fits, found=outcome.verdict == "found")
-        if stretch is not None:
-            return Answer(refiner, fits, "not_found", (causes.stretched(stretch),))
+        return refusal(causes.MIRRORED)
+    found = outcome.verdict == "found"
+    if len(fits.poses) and (stretch := better_stretch(refiner, fits, found=found)) is not None:
+        return refusal(causes.stretched(stretch))
     if outcome.verdict == "not_found":
         full = problem.full.grid
-        too_large = (
-            problem.shape.radius_mm > 1.2 * np.linalg.norm(full.size * full.spacing_mm) / 12**0.5
-        )
-        cause = causes.TOO_LARGE if too_large else causes.NOT_FOUND
-        return Answer(
-            refiner, fits if len(fits.poses) else refiner.assess(present), "not_found", (cause,)
-        )
+        full_radius_mm = np.linalg.norm(full.size * full.spacing_mm) / 12**0.5
+        too_large = problem.shape.radius_mm > 1.2 * full_radius_mm
+        return refusal(causes.TOO_LARGE if too_large else causes.NOT_FOUND)
     fits.poses[0] = polish(refiner, fits)
-    if outcome.verdict == "ambiguous":
+    if not found:
         return Answer(refiner, fits, "ambiguous", (causes.AMBIGUOUS,))
-    partial = fits.overlaps[0] < _WHOLE
-    return Answer(
-        refiner, fits, "found", (causes.partial_overlap(fits.overlaps[0]),) if partial else ()
-    )
+    if not refiner.allows(fits.poses[:1])[0]:  # it was a flank of a place beyond the bounds
+        return refusal(causes.NOT_FOUND)
+    findings = (causes.partial_overlap(fits.overlaps[0]),) if fits.overlaps[0] < _WHOLE else ()
+    return Answer(refiner, fits, "found", findings)
 
 
 def beside_the_rest(near: Answer, wide: RegistrationProblem, modality: ModalityChoice) -> Answer:
@@ -73,14 +68,17 @@ def beside_the_rest(near: Answer, wide: RegistrationProblem, modality: ModalityC
         return near
     far, problem = search(wide, modality), near.refiner.problem
     best, own = far.fits.poses[:1], near.fits.poses[:1]
-    if problem.bounds.allow(best, 0.0, problem.shape.radius_mm)[0]:
+    if (
+        near.refiner.allows(best)[0]
+        or problem.shape.distances_mm(best, own[0])[0] < problem.step_mm
+    ):
         return far if far.verdict == "found" else near
     if causes.MIRRORED in far.findings:
         return replace(near, verdict="not_found", findings=far.findings)
     # The measure that found a place is the one to ask whether another is better.
     judge = near.refiner if near.verdict == "found" else far.refiner
-    both = RigidRefiner(wide, judge.modality).assess(np.concatenate([best, own]), refine=True)
-    if not is_stronger(both.take(np.array([0])), both.take(np.array([1]))):
+    anywhere = RigidRefiner(wide, judge.modality)
+    if not is_stronger(anywhere.assess(best, refine=True), anywhere.assess(own)):
         return near
     if far.verdict != "found":
         return replace(near, verdict="not_found", findings=(causes.NOT_FOUND,))

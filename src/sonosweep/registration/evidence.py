@@ -5,16 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from sonosweep.core.arrays import Bools, Floats
+from sonosweep.registration.images.resampling import SampledImage
 from sonosweep.registration.metrics.edges import Edges
 from sonosweep.registration.modality import Modality
 from sonosweep.registration.search.problem import RegistrationProblem
 from sonosweep.registration.similarity import Fits
 from sonosweep.registration.verdict import paired_t, strengths
 
-# Sums of the two t. On the cases of `benchmarks/locating.py`, wrong places reach about 4.5.
-ENOUGH, OVERWHELMING = 5.0, 7.0
-_EACH_T = 1.5
-_LEAST_LEAD = 1.15  # two copies differ by their interpolation, slightly but in every block
+# The total is t_fit + t_edges + 6 ln(lead): a small part has too few blocks for a large t. Of wrong
+# places in `benchmarks/locating.py`, about one in a thousand gets enough. Within a modality
+# more is needed, since similar anatomy has similar shading in many blocks.
+ENOUGH = {Modality.SAME: 9.0, Modality.DIFFERENT: 7.5}
+OVERWHELMING = 10.5
+_LEAD_WEIGHT, _EACH_T = 6.0, 1.25
+_FLAT_EDGE_SCALE = 1.5  # times the fit's: a plane averages less speckle than a volume does
+LEAST_LEAD = 1.15  # two copies differ by their interpolation, slightly but in every block
 # Within this many steps a rival is on the best place's own slope, and shares its match.
 _FLANK_STEPS, _FLANK_SUM = 2.5, 2.0
 
@@ -38,8 +43,14 @@ class Evidence:
         samples: int,
     ) -> "Evidence":
         """Compare the first of the places with the rest, on that many samples at that scale."""
-        edges = Edges.of(problem.part.at(scale_mm), scale_mm, samples)
-        read = np.concatenate([edges.read(*each) for each in problem.full_at(fits.poses, scale_mm)])
+        edge_mm = scale_mm * (_FLAT_EDGE_SCALE if problem.part.grid.is_flat else 1)
+
+        def blurred(image: SampledImage) -> SampledImage:
+            return image.resampled(image.spacing_mm, edge_mm / 2) if edge_mm > scale_mm else image
+
+        edges = Edges.of(blurred(problem.part.at(scale_mm)), edge_mm, samples)
+        pieces = problem.full_at(fits.poses, scale_mm)
+        read = np.concatenate([edges.read(blurred(image), poses) for image, poses in pieces])
         ranked = strengths(fits)
         return cls(
             paired_t(problem.by_block(fits.poses, scale_mm, samples, modality)),
@@ -50,9 +61,10 @@ class Evidence:
 
     def reaches(self, needed: float) -> bool:
         """Whether both measures prefer the best place to every wrong one, by this much together."""
-        total, weaker = self.by_fit + self.by_edges, np.minimum(self.by_fit, self.by_edges)
-        beaten = (total >= needed) & (weaker >= _EACH_T) & (self.leads >= _LEAST_LEAD)
-        return bool(self.far.any() and np.where(self.far, beaten, total >= _FLANK_SUM).all())
+        both, weaker = self.by_fit + self.by_edges, np.minimum(self.by_fit, self.by_edges)
+        total = both + _LEAD_WEIGHT * np.log(self.leads)
+        beaten = (total >= needed) & (weaker >= _EACH_T) & (self.leads >= LEAST_LEAD)
+        return bool(self.far.any() and np.where(self.far, beaten, both >= _FLANK_SUM).all())
 
 
 def are_far(problem: RegistrationProblem, poses: Floats, best: Floats) -> Bools:

@@ -140,9 +140,7 @@ def find_place(
         answer, history = by_random_search(answer, random)
 
     fits = answer.fits
-    poses = np.concatenate(
-        [problem.bounds.clamp(fits.poses[:1]), wide.bounds.clamp(fits.poses[1 : MAX_RIVALS + 1])]
-    )
+    poses = wide.bounds.clamp(fits.poses[: MAX_RIVALS + 1])
     matrices = invert(from_full) @ poses @ problem.centred_from_part @ from_part
     places = [
         Rival(

@@ -12,13 +12,21 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from sonosweep.core.arrays import Floats, Ints
+from sonosweep.registration.evidence import LEAST_LEAD
 from sonosweep.registration.modality import Modality
 from sonosweep.registration.result import Verdict
 from sonosweep.registration.search import features
 from sonosweep.registration.search.exhaustive import ExhaustiveSearch
 from sonosweep.registration.search.problem import RegistrationProblem
 from sonosweep.registration.search.rotations import even_rotations
-from sonosweep.registration.verdict import RIVALS, Ranking, Thresholds, best_score, is_mirrored
+from sonosweep.registration.verdict import (
+    RIVALS,
+    Ranking,
+    Thresholds,
+    best_score,
+    is_mirrored,
+    is_stronger,
+)
 
 MAX_SHIFTS = 4_000_000  # of one scan; callers refuse a problem with more
 _SHIFTS_PER_EFFORT = 60_000  # the number of candidates grows with the root of the shifts beyond
@@ -214,6 +222,10 @@ def _unless_mirrored(
         mirrored = refiner.runners_up(starts, fits.poses[:1], effort / 2)
         if is_mirrored(mirrored, fits, refiner.limits, outcome.verdict):
             return replace(outcome, verdict="not_found", mirrored=True)
+        # A mirror image is one more wrong place, which a weak match must beat like the others.
+        weak = outcome.verdict == "found" and best_score(fits) < refiner.limits.sure
+        if weak and not is_stronger(fits, mirrored, LEAST_LEAD):
+            return replace(outcome, verdict="not_found")
     return outcome
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from sonosweep.core.arrays import Floats
-from sonosweep.registration.motion import Motion, nearest
+from sonosweep.registration.motion import MAX_STRETCH, Motion, nearest, stretches
 from sonosweep.registration.search.refine import RigidRefiner
 from sonosweep.registration.similarity import Fits
-from sonosweep.registration.verdict import strengths
+from sonosweep.registration.verdict import lead, strengths
 
 _ROUNDS = 8
 _NUDGES = (0.6, 0.4, 0.25)  # steps: how far each round of restarts lies from the mean
@@ -14,7 +14,7 @@ _NEARLY = 0.1  # a maximum that is weaker by this share weighs 1 / e
 _HARMLESS_VOXELS = 1.0  # RMS; the corners of a box are then under 2 voxels off
 # The gain in strength that is clear. A weak match gains more, from noise and tissue that moved.
 _GOOD_GAIN, _WEAK_GAIN = 1.15, 1.4
-_TRIED_SIZES = np.array([np.diag([size, size, size, 1]) for size in (1.0, 0.92, 1.09)])
+_TRIED_SIZES = np.array([np.diag([size, size, size, 1]) for size in (0.8, 0.9, 1.11, 1.25)])
 
 
 def polish(refiner: RigidRefiner, fits: Fits) -> Floats:
@@ -65,9 +65,17 @@ def better_stretch(refiner: RigidRefiner, fits: Fits, *, found: bool) -> Floats 
         return None
     pose, harmless_mm = fits.poses[0], _HARMLESS_VOXELS * problem.voxel_mm
     scale_mm = refiner.scale_mm(last.scale)
-    starts = pose @ _TRIED_SIZES[: 1 if fits.scores[0] >= refiner.limits.good else None]
+    starts, first = pose[None], refiner.stages[0]
+    if fits.scores[0] < refiner.limits.sure:  # one end of a much stretched part may have matched
+        coarse_mm = refiner.scale_mm(first.scale)
+        tried = pose @ _TRIED_SIZES
+        sized = problem.refine(tried, coarse_mm, first.samples, 2 * _ROUNDS, modality, "similarity")
+        starts = np.array([pose, sized.poses[strengths(sized).argmax()]])
+        if lead(fits) < refiner.limits.clear_lead:
+            starts = np.concatenate([pose[None], sized.poses, tried])
     free = problem.refine(starts, scale_mm, last.samples, 3 * _ROUNDS, modality, "affine")
-    free = free.take(strengths(free).argmax(0, keepdims=True))
+    sensible = np.abs(np.log(stretches(free.poses))).max(axis=1) < np.log(MAX_STRETCH)
+    free = free.take((strengths(free) * sensible).argmax(0, keepdims=True))
     good = free.scores[0] >= refiner.limits.good
     if problem.shape.distances_mm(free.poses, pose)[0] < harmless_mm:
         return None

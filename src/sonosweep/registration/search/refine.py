@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sonosweep.core.arrays import Floats
+from sonosweep.core.arrays import Bools, Floats
 from sonosweep.registration import verdict
 from sonosweep.registration.evidence import ENOUGH, OVERWHELMING, Evidence, are_far
 from sonosweep.registration.metrics.lc2_kernels import exponential
@@ -45,6 +45,7 @@ THRESHOLDS = {
 _MIN_NODES = {Modality.SAME: 100, Modality.DIFFERENT: 400}  # fewer can score highly by luck
 _BLEND_VOXELS = 1.3
 _MIN_FAR, _MAX_RIVALS = 3, 16  # wrong places that the best is compared with
+_SMALL_OVERLAP = 0.6  # a corner of a part fits somewhere by luck far more often than all of it
 _QUICK_SAMPLES = 16_000
 _QUICK_LEAD = 1.5  # with less, the evidence is not worth gathering early
 _CLOSE = 0.7  # of the leader's strength
@@ -118,7 +119,8 @@ class RigidRefiner:
             if best_score(fits) >= self.limits.sure:  # a twin that the bounds rule out is no rival
                 decoys = decoys.take(np.flatnonzero(decoys.scores < self.limits.sure))
             places, chance = Fits.joined([places, decoys]), strengths(decoys).max(initial=0)
-        proven = self._is_plain(fits) or self.evidence(places).reaches(ENOUGH)
+        needed = OVERWHELMING if fits.overlaps[0] < _SMALL_OVERLAP else ENOUGH[self.modality]
+        proven = self._is_plain(fits) or self.evidence(places).reaches(needed)
         judged = verdict.judge(fits, self.limits, proven=proven, chance=chance)
         return Outcome(fits, self.modality, judged)
 
@@ -196,12 +198,16 @@ class RigidRefiner:
             exponential(self._generators, direction, reach_mm, motion)
         return motions
 
+    def allows(self, poses: Floats) -> Bools:
+        """Which poses are within the bounds, to the precision of the last stage."""
+        problem = self.problem
+        return problem.bounds.allow(poses, problem.scale_mm(0.25), problem.shape.radius_mm)
+
     def ranked(self, *groups: Fits) -> Fits:
         """The allowed places, strongest first, without those within a step of a stronger one."""
         problem, fits = self.problem, Fits.joined(groups)
-        allowed = problem.bounds.allow(fits.poses, problem.scale_mm(0.25), problem.shape.radius_mm)
         order = np.argsort(-strengths(fits), kind="stable")
-        order = order[(allowed & (fits.overlaps >= MIN_OVERLAP))[order]]
+        order = order[(self.allows(fits.poses) & (fits.overlaps >= MIN_OVERLAP))[order]]
         return fits.take(
             order[problem.shape.distinct(fits.poses[order], problem.step_mm, len(order))]
         )
