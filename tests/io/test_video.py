@@ -91,3 +91,28 @@ def test_a_recording_that_starts_between_key_frames_is_read_from_the_next(name, 
         file.mux([packet for frame in [*frames, None] for packet in stream.encode(frame)][2:])
 
     assert np.abs(read_sweep(tmp_path / name).frames - FRAMES[4:].astype(int)).mean() < 3
+
+
+@pytest.mark.parametrize("shape", [(48, 64), (37, 51)])
+@pytest.mark.parametrize("full_range", [False, True])
+@pytest.mark.parametrize("planes", ["yuv420p", "yuv422p", "yuv444p"])
+def test_grey_levels_do_not_step_when_a_coloured_mark_appears(planes, full_range, shape, tmp_path):
+    levels = np.random.default_rng(0).integers(0, 256, shape)
+    with av.open(tmp_path / "a.mkv", "w") as file:
+        stream = file.add_stream("ffv1", rate=25, width=shape[1], height=shape[0], pix_fmt=planes)
+        stream.color_range = 1 + full_range
+        for mark in (128, 250):
+            frame = av.VideoFrame(*shape[::-1], planes)
+            frame.color_range = stream.color_range
+            for plane, values in zip(frame.planes, (levels, 128, 128), strict=True):
+                rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
+                rows[:, : plane.width] = values
+            rows[0, 0] = mark
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+
+    plain, marked = read_sweep(tmp_path / "a.mkv").frames[:, 8:]
+
+    assert np.array_equal(plain, marked)
+    expected = levels if full_range else ((levels - 16) * 255 / 219).clip(0, 255)
+    assert np.abs(plain - expected[8:]).max() < 2.5

@@ -10,6 +10,7 @@ _NEUTRAL_CHROMA = 3
 _MAX_SATURATION = 0.7  # chroma over luma; no tint is as pure as Doppler's red and blue
 _BAND = 8  # grey levels that share one estimate of the tint
 _SAMPLE_PIXELS = 8000
+_STRIP_PIXELS = 130_000
 
 
 def grey_without_overlays(rgb: Bytes) -> Bytes:
@@ -23,27 +24,39 @@ def grey_without_overlays(rgb: Bytes) -> Bytes:
 
 def split_overlays(rgb: Bytes) -> tuple[Bytes, Bytes | None]:
     """As `grey_without_overlays`, and a mask of the other colours, if any can be told apart."""
-    planes = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb), np.uint8)
-    luma = cv2.extractChannel(planes, 0)
-    low, high = 128 - _OVERLAY_CHROMA, 128 + _OVERLAY_CHROMA
-    keep = cv2.inRange(planes, np.array([0, low, low]), np.array([255, high, high]))
-    if cv2.countNonZero(keep) == keep.size:
-        return np.asarray(luma, np.uint8), None
-    if (tint := _tint(planes)) is not None:
-        red, blue = (
-            cv2.absdiff(cv2.extractChannel(planes, channel), cv2.LUT(luma, curve))
-            for channel, curve in enumerate(tint, start=1)
-        )
-        keep = (np.maximum(red, blue) <= _OVERLAY_CHROMA) * np.uint8(255)
-    grey = np.asarray(cv2.bitwise_and(luma, keep, dst=luma), np.uint8)
-    if tint is None and _is_dim_tint(planes, grey):
+    grey, overlay = _split(rgb, None)
+    if overlay is None:
         return grey, None
-    return grey, np.asarray(cv2.bitwise_not(keep), np.uint8)
+    step = max(1, int((grey.size / _SAMPLE_PIXELS) ** 0.5))
+    if (tint := _tint(_planes(rgb[::step, ::step]))) is not None:
+        return _split(rgb, tint)
+    return grey, None if _is_dim_tint(_planes(rgb[::8, ::8]), grey[::8, ::8]) else overlay
+
+
+def _split(rgb: Bytes, tint: Bytes | None) -> tuple[Bytes, Bytes | None]:
+    """Strip by strip, since whole pictures in between would be slow to allocate."""
+    grey, overlay = np.empty(rgb.shape[:2], np.uint8), None
+    rows = max(_STRIP_PIXELS // rgb.shape[1], 1)
+    for top in range(0, len(rgb), rows):
+        strip = np.s_[top : top + rows]
+        luma, *chromas = cv2.split(_planes(rgb[strip]))
+        usual = [np.full_like(luma, 128)] * 2 if tint is None else [cv2.LUT(luma, c) for c in tint]
+        off = cv2.max(*map(cv2.absdiff, chromas, usual))
+        grey[strip] = luma
+        if off.max() > _OVERLAY_CHROMA:
+            overlay = np.zeros_like(grey) if overlay is None else overlay
+            cv2.threshold(off, _OVERLAY_CHROMA, 255, cv2.THRESH_BINARY, overlay[strip])
+            grey[strip] &= ~overlay[strip]
+    return grey, overlay
+
+
+def _planes(rgb: Bytes) -> Bytes:
+    return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb), np.uint8)
 
 
 def _is_dim_tint(planes: Bytes, grey: Bytes) -> bool:
     """Whether what passed for grey is tinted, in a frame too dark to show its tint's curve."""
-    some = planes[::8, ::8][grey[::8, ::8] >= _BAND].astype(np.intp)
+    some = planes[grey >= _BAND].astype(np.intp)
     tinted = abs(some[:, 1:] - 128).max(axis=1) > _NEUTRAL_CHROMA + some[:, 0] / 8
     return bool(2 * tinted.sum() > len(some))
 
@@ -53,8 +66,7 @@ def _tint(planes: Bytes) -> Bytes | None:
 
     Each band of grey levels has one vote, so that a large panel of one colour decides nothing.
     """
-    step = max(1, int((planes.size / 3 / _SAMPLE_PIXELS) ** 0.5))
-    samples = planes[::step, ::step].reshape(-1, 3).T.astype(np.intp, order="C")
+    samples = planes.reshape(-1, 3).T.astype(np.intp, order="C")
     pale = np.abs(samples[1:] - 128).max(axis=0) <= _MAX_SATURATION * samples[0] + _NEUTRAL_CHROMA
     bands, colours = samples[0, pale] // _BAND, samples[1:, pale]
     sizes = np.bincount(bands, minlength=256 // _BAND)

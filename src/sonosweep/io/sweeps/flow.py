@@ -5,11 +5,12 @@ from frame to frame. Text, callipers, traces and the colour box are thin or of o
 the colour bar is a rectangle that stays as it is.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 
 from sonosweep.core.arrays import Bools, Bytes
 from sonosweep.core.flow import STRONGEST, Flow, FlowPicture
@@ -28,12 +29,44 @@ _SAMPLES = 16
 def flow_in(rgb: Bytes, overlay: Bytes) -> FlowPicture | None:
     """The flow in one picture, given where its colour is not that of the grey scale."""
     stroke = max(stroke_px(overlay.shape), _SPREAD_PX)
-    extent = cv2.boundingRect(cv2.erode(overlay, _disc(stroke)))
-    if not any(extent):
+    # Colours lie far apart on a screen, so each piece is looked at in a box of its own.
+    pieces = [*_thick_pieces(overlay, stroke)]
+    if not pieces:
         return None
-    box = _widened(extent, 2 * stroke)
-    _, saturation, value = cv2.split(cv2.cvtColor(rgb[box], cv2.COLOR_RGB2HSV))
-    coloured = ((overlay[box] > 0) & (saturation > 255 * _COLOURED)).view(np.uint8)
+    extents = np.array([extent for _, extent in pieces])
+    first, last = extents[:, :2].min(axis=0), (extents[:, :2] + extents[:, 2:]).max(axis=0)
+    rows, cols = _widened([*first, *last - first], 2 * stroke)
+    flow = None
+    for outline, _ in pieces:
+        left, top, width, height = cv2.boundingRect(outline)
+        box = np.s_[
+            max(top - stroke, rows.start) : min(top + height + stroke, rows.stop),
+            max(left - stroke, cols.start) : min(left + width + stroke, cols.stop),
+        ]
+        piece, corner = np.zeros_like(overlay[box]), (-box[1].start, -box[0].start)
+        cv2.drawContours(piece, [outline], 0, (1,), cv2.FILLED, offset=corner)
+        for near, values in _flow_areas(rgb[box], overlay[box], piece, stroke):
+            flow = np.zeros(overlay.shape, np.int8) if flow is None else flow
+            np.copyto(flow[box][near], values, where=values != 0)
+    return flow
+
+
+def _thick_pieces(overlay: Bytes, stroke: int) -> Iterator[tuple[MatLike, list[int]]]:
+    """The outline of each piece that is thicker than a stroke somewhere, and the extent of that."""
+    for outline in cv2.findContours(overlay, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        if min((extent := cv2.boundingRect(outline))[2:]) > stroke // 2:
+            box = _widened(extent, 1)
+            left, top, cols, rows = cv2.boundingRect(cv2.erode(overlay[box], _disc(stroke)))
+            if cols:
+                yield outline, [left + box[1].start, top + box[0].start, cols, rows]
+
+
+def _flow_areas(
+    rgb: Bytes, overlay: Bytes, piece: Bytes, stroke: int
+) -> Iterator[tuple[tuple[slice, slice], FlowPicture]]:
+    """Where each area of flow within a `piece` of the overlay lies, and its values there."""
+    _, saturation, value = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV))
+    coloured = ((overlay > 0) & (saturation > 255 * _COLOURED)).view(np.uint8)
     thick = cv2.morphologyEx(coloured, cv2.MORPH_OPEN, _disc(stroke), borderValue=(0,))
     # Lossy coding spreads a line's colour, but at half its height the line is still thin.
     chroma = cv2.multiply(saturation, value, scale=1 / 255) * coloured
@@ -41,11 +74,10 @@ def flow_in(rgb: Bytes, overlay: Bytes) -> FlowPicture | None:
     cores = cv2.erode(sharp.view(np.uint8), _disc(stroke + 2))
     _, areas, extents, _ = cv2.connectedComponentsWithStats(thick)
     _, patches, patch_extents, _ = cv2.connectedComponentsWithStats(coloured)
-    flow = np.zeros(overlay.shape, np.int8)
-    for number in np.unique(areas[np.logical_and(cores, thick)]):
+    for number in np.unique(areas[(cores & thick & piece) > 0]):
         near = _widened(extents[number, :4].tolist(), stroke)
         area = areas[near] == number
-        colours = rgb[box][near][area].astype(np.float32)
+        colours = rgb[near][area].astype(np.float32)
         if not _is_red_or_blue(colours, saturation[near][area]):
             continue
         values = np.zeros(area.shape, np.int8)
@@ -54,8 +86,7 @@ def flow_in(rgb: Bytes, overlay: Bytes) -> FlowPicture | None:
         size, joined = len(colours), patch_extents[patches[near][area][0], cv2.CC_STAT_AREA]
         is_junction = size < (4 * stroke) ** 2 and size < _COMPACT * joined  # of thin strokes
         if not (is_junction or _is_drawn(values, area & sharp[near], stroke)):
-            np.copyto(flow[box][near], values, where=values != 0)
-    return flow
+            yield near, values
 
 
 def changing_flow(packed: Sequence[bytes], shape: tuple[int, ...]) -> Flow | None:

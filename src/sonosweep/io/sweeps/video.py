@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, cast
 
 import av
+import cv2
 import numpy as np
 from av.container import InputContainer
+from av.video.plane import VideoPlane
 from av.video.reformatter import VideoReformatter
 
 from sonosweep.core.arrays import Floats
@@ -27,6 +30,7 @@ from sonosweep.io.sweeps.loading import (
 
 _NO_TIMESTAMPS = cast(int, av.format.Flags.no_timestamps.value)  # as in bare H.264
 _MAX_THREADS = 16  # each holds frames of its own, and FFmpeg advises no more
+_BYTE_PLANES = ("gray", "yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p")
 
 
 def read_video(path: Path, options: ReadOptions) -> Sweep:
@@ -59,9 +63,7 @@ def read_video_stream(file: BinaryIO, path: Path, options: ReadOptions) -> Sweep
             for number, frame in zip(range(numbers[-1] + 1), _frames(*video), strict=False):
                 shown_s.append(frame.time)
                 if number in numbers:
-                    # The levels stay as coded: mapping HLG or PQ to a screen would clip echoes.
-                    rgb = reformatter.reformat(frame, format="rgb24", threads=1)
-                    yield _turned(rgb.to_ndarray(), turn)
+                    yield _turned(_picture(frame, reformatter), turn)
 
     numbers = options.numbers(count)
     source = Source(format="video", numbers=numbers, count=count, pixel_aspect=aspect)
@@ -108,6 +110,37 @@ def _frames(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Vi
             continue
         has_begun |= bool(frames)
         yield from frames
+
+
+def _picture(frame: av.VideoFrame, reformatter: VideoReformatter) -> Picture:
+    """RGB; or, for a frame without any colour, the same grey levels without that detour."""
+    if frame.format.name in _BYTE_PLANES:
+        luma, *chromas = map(_values, frame.planes)
+        if luma.size > 255 and all(each.min() == 128 == each.max() for each in chromas):
+            coding = frame.format.name, frame.color_range, frame.colorspace
+            return np.asarray(cv2.LUT(luma, _greys(frame.width, frame.height, *coding)))
+    return _rgb(frame, reformatter)
+
+
+def _rgb(frame: av.VideoFrame, reformatter: VideoReformatter) -> Picture:
+    """The levels stay as coded: mapping HLG or PQ to a screen would clip echoes."""
+    return reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+
+
+@lru_cache(maxsize=1)
+def _greys(width: int, height: int, name: str, color_range: int, colorspace: int) -> Picture:
+    """The grey level that `_rgb` gives each luma, so that it makes no step where colour appears."""
+    ramp = av.VideoFrame(width, height, name)
+    ramp.color_range, ramp.colorspace = color_range, colorspace
+    luma, *chromas = map(_values, ramp.planes)
+    luma[:] = np.resize(np.arange(256, dtype=np.uint8), luma.shape)
+    for each in chromas:
+        each[:] = 128
+    return np.asarray(cv2.cvtColor(_rgb(ramp, VideoReformatter()), cv2.COLOR_RGB2GRAY).flat[:256])
+
+
+def _values(plane: VideoPlane) -> Picture:
+    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
 
 
 def _display_turn(frame: av.VideoFrame) -> Floats:
