@@ -48,7 +48,7 @@ class Loaded:
 
 @dataclass(frozen=True)
 class Feature:
-    """`command` runs in the inputs' folder; SWEEP, PHANTOM, LENGTH and OUT are filled in."""
+    """`command` runs in the inputs' folder; SWEEP, PHANTOM, LENGTH, SEED and OUT are filled in."""
 
     call: Callable[[Loaded], object]
     command: str = ""
@@ -128,6 +128,16 @@ FEATURES = {
         "measure SWEEP --poses poses.csv --labels labels.nrrd",
         _NO_VIDEO,
     ),
+    "measure --seed": Feature(
+        lambda at: sonosweep.measure(at.sweep, at.poses, seeds=[at.inputs.seed]),
+        "measure SWEEP --poses poses.csv --seed SEED",
+        _NO_VIDEO,
+    ),
+    "measure --vessel": Feature(
+        lambda at: sonosweep.measure(at.sweep, at.poses, at.file("vessel.nrrd"), vessel=True),
+        "measure SWEEP --poses poses.csv --labels vessel.nrrd --vessel",
+        _NO_VIDEO,
+    ),
     "evaluate": Feature(
         lambda at: sonosweep.evaluate(at.poses, at.file("truth.csv")),
         "evaluate poses.csv --truth truth.csv",
@@ -177,7 +187,8 @@ def _time_call(name: str, inputs: Inputs) -> float:
 def time_command(command: str, inputs: Inputs | None = None) -> tuple[float, float]:
     """Seconds and peak megabytes of a whole command, from the interpreter's start."""
     with tempfile.TemporaryDirectory() as out:
-        words = command.replace("OUT", out).split()
+        seed = " ".join(map(str, inputs.seed)) if inputs else ""
+        words = command.replace("SEED", seed).replace("OUT", out).split()
         if inputs:
             spacing = ["--spacing", str(inputs.spacing_mm)] if inputs.spacing_mm else []
             filled = {"SWEEP": inputs.sweep, "PHANTOM": inputs.phantom, "LENGTH": inputs.length_mm}

@@ -42,7 +42,8 @@ SIZES = {
 
 @dataclass(frozen=True)
 class Inputs:
-    """The files of one size. `spacing_mm` is None where the clip records it."""
+    """The files of one size. `spacing_mm` is None where the clip records it. `seed` is the
+    frame, column and row of the nodule's middle."""
 
     size: Size
     folder: Path
@@ -50,6 +51,7 @@ class Inputs:
     phantom: Path
     spacing_mm: float | None
     length_mm: float
+    seed: tuple[int, int, int]
 
 
 def make_inputs(size: Size, folder: Path) -> Inputs:
@@ -75,6 +77,9 @@ def make_inputs(size: Size, folder: Path) -> Inputs:
         labels = scan.labels.copy()
         labels[np.arange(size.frames) % (size.frames // 20) > 0] = 0
         sonosweep.write_sweep(sonosweep.Sweep(labels, scanner.pixel_mm), folder / "labels.nrrd")
+        for outline in labels[:: size.frames // 20]:  # a tube along the whole sweep
+            outline[:] = np.hypot(*np.indices(outline.shape) - size.side_px / 2) < size.side_px / 16
+        sonosweep.write_sweep(sonosweep.Sweep(labels, scanner.pixel_mm), folder / "vessel.nrrd")
     probe = sonosweep.calibrate(
         sonosweep.read_sweep(phantom, spacing_mm=spacing_mm), step_mm=STEP_MM
     )
@@ -84,7 +89,10 @@ def make_inputs(size: Size, folder: Path) -> Inputs:
     sonosweep.write_image(
         sonosweep.compound(scan.sweep, scan.truth, 0.3), folder / "reference.nrrd"
     )
-    return Inputs(size, folder, sweep, phantom, spacing_mm, scan.truth.length_mm)
+    widest = int(np.argmax([np.count_nonzero(frame) for frame in scan.labels]))
+    row, col = np.argwhere(scan.labels[widest]).mean(axis=0).astype(int).tolist()
+    seed = widest, col, row
+    return Inputs(size, folder, sweep, phantom, spacing_mm, scan.truth.length_mm, seed)
 
 
 def _on_screen(frames: np.ndarray) -> np.ndarray:

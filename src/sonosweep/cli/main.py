@@ -1,5 +1,7 @@
 """The `sonosweep` program: finds the command, and turns errors into exit statuses."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -48,6 +50,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         brief = None if name in words[:1] else summary  # its own help is its whole docstring
         app.command(f"sonosweep.cli.commands.{name}:{name}", name=name, help=brief, sort_key=place)
     _quiet_decoders()
+    atexit.register(
+        gc.freeze
+    )  # or the exit collects all of Numba's objects, a tenth of a usual job
     try:
         command, given, _ = app.parse_args(words, exit_on_error=False)
         with showing_progress(), sparing(dict(given.arguments)), on_signals(ENDINGS, _leave):

@@ -1,11 +1,11 @@
 """The colour flow on a sweep's frames."""
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
+from isal import isal_zlib
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sonosweep.core.arrays import Bools
@@ -67,7 +67,8 @@ class Flow:
         if not (packed := self.packed[index]):
             return np.zeros(self.where.shape, np.int8)
         return (
-            np.frombuffer(zlib.decompress(packed), np.int8).reshape(self.where.shape) * self.where
+            np.frombuffer(isal_zlib.decompress(packed), np.int8).reshape(self.where.shape)
+            * self.where
         )
 
     def __len__(self) -> int:
@@ -85,4 +86,4 @@ class Flow:
 
 def pack(picture: FlowPicture | None) -> bytes:
     """One frame's flow as `Flow` keeps it; empty if there is none."""
-    return b"" if picture is None or not picture.any() else zlib.compress(picture.tobytes(), 1)
+    return b"" if picture is None or not picture.any() else isal_zlib.compress(picture.tobytes())

@@ -13,6 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Sums may be reordered, which lets loops use vector instructions; NaN and infinity keep meaning.
 _OPTIONS = {
     "nogil": True,
+    "no_cfunc_wrapper": True,  # no kernel is passed as a value, and each wrapper takes compiling
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
 }

@@ -33,7 +33,7 @@ def sharp_steps(picture: Bytes, joined_rows: int) -> Bytes:
     """
     rows, cols = picture.shape
     steps = np.zeros((2, rows // joined_rows, cols), np.uint8)
-    mean = np.zeros(cols + 3, np.uint8)
+    mean = np.empty(cols + 3, np.uint8)
     for row in range(steps.shape[1] * joined_rows):
         one, two = picture[_mirrored(row - 2, rows)], picture[_mirrored(row - 1, rows)]
         four, five = picture[_mirrored(row + 1, rows)], picture[_mirrored(row + 2, rows)]
@@ -54,7 +54,7 @@ def cell_steps(picture: Bytes) -> tuple[Singles, Singles]:
     """Each cell's mean rise and fall, (2, down, across), and their level in the word round it."""
     steps = sharp_steps(picture, CELL_PX)
     down, across = steps.shape[1], steps.shape[2] // CELL_PX
-    sides = np.zeros((3, down, across), np.float32)
+    sides = np.empty((3, down, across), np.float32)
     for row in range(down):
         for side in range(2):
             joined = steps[side, row]
@@ -98,7 +98,7 @@ def ranked_level(level: Singles, shown: Bytes, share: float) -> float:
 @kernel
 def lettering(sides: Singles, usual: Singles, noise: float) -> Singles:
     """For each cell, how much more the word round it both rises and falls than is `usual`."""
-    ratios = np.zeros(sides.shape, np.float32)
+    ratios = np.empty(sides.shape, np.float32)
     rises, falls, scale = sides[0].ravel(), sides[1].ravel(), usual.ravel()
     rising, falling = ratios[0].ravel(), ratios[1].ravel()
     for at in range(len(scale)):
@@ -116,7 +116,7 @@ def lettering(sides: Singles, usual: Singles, noise: float) -> Singles:
 def _least_in_column(cells: Singles, sign: np.float32) -> Singles:
     """Of the `_TALL` cells round each. With a `sign` of -1, the greatest."""
     down, across = cells.shape
-    least = np.zeros((down, across), np.float32)
+    least = np.empty((down, across), np.float32)
     for row in range(down):
         for col in range(across):
             value = sign * cells[row, col]
@@ -129,7 +129,7 @@ def _least_in_column(cells: Singles, sign: np.float32) -> Singles:
 @kernel
 def _word_means(cells: Singles) -> Singles:
     down, across = cells.shape
-    means, half = np.zeros((down, across), np.float32), _WORD // 2
+    means, half = np.empty((down, across), np.float32), _WORD // 2
     pairs = np.zeros((down, across + 2 * half), np.float32)
     for row in range(down):
         above = abs(row - 1)

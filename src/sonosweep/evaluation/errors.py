@@ -28,9 +28,8 @@ def forwards_from_first(poses: Floats, points_mm: Floats) -> Floats:
 
 def point_errors_mm(found_poses: Floats, true_poses: Floats, points_mm: Floats) -> Floats:
     """The distance between the found and true place of each point: (frames, points)."""
-    return np.asarray(
-        np.linalg.norm(transform_points(found_poses - true_poses, points_mm), axis=-1)
-    )
+    squared = _squared_errors(found_poses, true_poses) @ _products(points_mm).T
+    return np.asarray(np.sqrt(squared.clip(0)))
 
 
 def frame_errors_mm(found_poses: Floats, true_poses: Floats, points_mm: Floats) -> Floats:
@@ -40,11 +39,22 @@ def frame_errors_mm(found_poses: Floats, true_poses: Floats, points_mm: Floats) 
     >>> frame_errors_mm(shifted, np.eye(4)[None], np.zeros((1, 3)))
     array([3.])
     """
-    squared = point_errors_mm(found_poses, true_poses, points_mm) ** 2
-    return np.asarray(np.sqrt(squared.mean(axis=-1)))
+    squared = _squared_errors(found_poses, true_poses) @ _products(points_mm).mean(axis=0)
+    return np.asarray(np.sqrt(squared.clip(0)))
 
 
 def path_length_mm(poses: Floats, points_mm: Floats) -> float:
     """How far the centre of the points travels, along its path."""
     centres = transform_points(poses, points_mm.mean(axis=0, keepdims=True))[:, 0]
     return float(np.linalg.norm(np.diff(centres, axis=0), axis=1).sum())
+
+
+def _squared_errors(found_poses: Floats, true_poses: Floats) -> Floats:
+    """|D p|² is linear in the `_products` of p = (x, y, z, 1), with the entries of DᵀD."""
+    difference = (found_poses - true_poses)[..., :3, :]
+    return np.asarray((difference.mT @ difference).reshape(*difference.shape[:-2], 16))
+
+
+def _products(points_mm: Floats) -> Floats:
+    points = np.column_stack([points_mm, np.ones(len(points_mm))])
+    return np.asarray((points[:, :, None] * points[:, None]).reshape(-1, 16))

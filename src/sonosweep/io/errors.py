@@ -7,11 +7,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
+
+from isal import isal_zlib
 
 from sonosweep.core.errors import InputError
 
+_IsalError = cast(type[Exception], isal_zlib.error)  # its stubs call it an instance
 # What our own parsers meet in a bad file. Anything else from them is a bug, and stays one.
-PARSER_FAULTS = (ValueError, OSError, EOFError, OverflowError, zlib.error)
+PARSER_FAULTS = (ValueError, OSError, EOFError, OverflowError, zlib.error, _IsalError)
 # Other people's decoders raise whatever they happen to.
 DECODER_FAULTS = (Exception,)
 

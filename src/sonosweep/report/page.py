@@ -1,7 +1,6 @@
 """The report: one HTML file that needs no network."""
 
 import base64
-import gzip
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from isal import igzip
 from jinja2 import Environment, StrictUndefined
 
 from sonosweep.core.arrays import Bytes
@@ -123,7 +123,7 @@ def _viewer_volume(volume: Volume, layers: Sequence[Layer]) -> tuple[dict[str, A
         ],
         "layers": [{"title": each.title, "palette": each.palette.tolist()} for each in layers],
     }
-    return facts, [gzip.compress(each.tobytes(), compresslevel=1, mtime=0) for each in stacks]
+    return facts, [igzip.compress(each.tobytes(), compresslevel=2, mtime=0) for each in stacks]
 
 
 def _shrunk(picture: Bytes, across: float, down: float) -> Bytes:

@@ -74,7 +74,7 @@ def _flow_areas(
     cores = cv2.erode(sharp.view(np.uint8), _disc(stroke + 2))
     _, areas, extents, _ = cv2.connectedComponentsWithStats(thick)
     _, patches, patch_extents, _ = cv2.connectedComponentsWithStats(coloured)
-    for number in np.unique(areas[(cores & thick & piece) > 0]):
+    for number in np.unique(areas[np.logical_and(cores, thick) & (piece > 0)]):
         near = _widened(extents[number, :4].tolist(), stroke)
         area = areas[near] == number
         colours = rgb[near][area].astype(np.float32)

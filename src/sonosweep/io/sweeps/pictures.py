@@ -1,5 +1,6 @@
 """Sweeps as a folder of pictures, or as the pages of a TIFF, GIF or animated PNG file."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from PIL import Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from sonosweep.core.errors import InputError
 from sonosweep.core.sweep import Source, Sweep
+from sonosweep.core.threads import streamed
 from sonosweep.io.errors import DECODER_FAULTS, reading, unsupported
 from sonosweep.io.sweeps.loading import (
     MAX_FRAME_PIXELS,
@@ -50,17 +52,15 @@ def read_picture_folder(folder: Path, files: list[Path], options: ReadOptions) -
     """Read the one series of pictures whose names differ only in their numbers."""
     chosen, findings = one_series(folder, files)
 
-    def pictures(numbers: range) -> Pictures:
-        for file in (chosen[number] for number in numbers):
-            with reading(file, "a picture", DECODER_FAULTS), _open(file) as image:
-                if getattr(image, "n_frames", 1) > 1:
-                    raise clip_of_its_own(file)
-                picture = _decode(image)
-            yield picture
+    def picture(number: int) -> Picture:
+        with reading(file := chosen[number], "a picture", DECODER_FAULTS), _open(file) as image:
+            if getattr(image, "n_frames", 1) > 1:
+                raise clip_of_its_own(file)
+            return _decode(image)
 
     numbers = options.numbers(len(chosen))
     source = Source(format="picture folder", numbers=numbers, count=len(chosen))
-    return noted(load(pictures, source, next(pictures(numbers)).shape), findings)
+    return noted(load(partial(streamed, picture), source, picture(numbers[0]).shape), findings)
 
 
 def _open(path: Path) -> Image.Image:

@@ -140,7 +140,8 @@ def _greys(width: int, height: int, name: str, color_range: int, colorspace: int
 
 
 def _values(plane: VideoPlane) -> Picture:
-    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+    padded: Picture = np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)
+    return padded[:, : plane.width]
 
 
 def _display_turn(frame: av.VideoFrame) -> Floats:

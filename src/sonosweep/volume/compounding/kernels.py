@@ -17,7 +17,8 @@ OUTSIDE, SHADOW, ECHO = range(3)
 
 # The rows of a frame's `maps`: each is linear in a voxel's index (x, y, z, 1). Distances are signed
 # and in voxels: to the frame's own plane, and to those of the frames before and after it.
-COL, ROW, OWN, BEFORE, AFTER = range(5)
+# They are NumPy's integers, since Numba compiles a function anew for each Python integer.
+COL, ROW, OWN, BEFORE, AFTER = np.arange(5)
 
 # The columns of `limits`: how far the frame reaches behind and ahead of its plane, the widest gap
 # to fill on either side, all in voxels, and the frame's weight.
@@ -101,19 +102,19 @@ def grey_levels(weights: Singles, totals: Singles, grey: Bytes) -> None:
 
 
 @kernel
-def _at(maps: Floats, which: int, x: int, y: int, z: int) -> float:
+def _at(maps: Floats, which: np.int_, x: int, y: int, z: int) -> float:
     return float(maps[which, 0] * x + maps[which, 1] * y + maps[which, 2] * z + maps[which, 3])
 
 
 @kernel
-def _line(maps: Floats, which: int, x: int, y: int, z: int) -> tuple[np.float32, np.float32]:
+def _line(maps: Floats, which: np.int_, x: int, y: int, z: int) -> tuple[np.float32, np.float32]:
     """A map's value at a voxel, and its change from each voxel to the next along x."""
     return np.float32(_at(maps, which, x, y, z)), np.float32(maps[which, 0])
 
 
 @kernel
 def _narrow(
-    low: float, high: float, maps: Floats, which: int, y: int, z: int, least: float, most: float
+    low: float, high: float, maps: Floats, which: np.int_, y: int, z: int, least: float, most: float
 ) -> tuple[float, float]:
     """The part of `low <= x <= high` where a map lies between `least` and `most`."""
     start, slope = _at(maps, which, 0, y, z), maps[which, 0]

@@ -108,7 +108,8 @@ class _Worker:
                 [sys.executable, "-P", "-W", "ignore", "-m", __name__],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | {"SONOSWEEP_THREADS": str(self._threads)},
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ}
+                | {"SONOSWEEP_THREADS": str(self._threads)},
                 start_new_session=True,  # Ctrl-C goes to the parent, which stops its workers
             )
         process = self._process
