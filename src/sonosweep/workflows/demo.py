@@ -85,6 +85,12 @@ def demo(output: PathName = "sonosweep-demo", *, seed: int = 0, overwrite: bool 
         return Demo(
             reconstruction=write_scans(scans, folder, VolumeOptions()),
             evaluation=evaluate(trajectory, across.truth, plot=folder / "errors.png"),
-            nodule=measure(across.sweep, trajectory, across.labels).labels[0],
+            nodule=measure(across.sweep, trajectory, seeds=[_click(across)]).labels[0],
             true_volume_ml=across.volumes_ml[1],
         )
+
+
+def _click(scan: Simulation) -> tuple[int, float, float]:
+    """The middle of the picture half-way along the sweep, where the nodule lies."""
+    rows, cols = scan.sweep.shape
+    return len(scan.sweep) // 2, cols / 2, rows / 2

@@ -32,7 +32,7 @@ def demo(
     found_mm = result.true_length_mm + result.scores.length_error_mm
     print(
         "Simulated two freehand sweeps over a nodule, across and along, and tracked them\n"
-        "from their pixels alone, with no calibration. The first sweep against its truth:\n\n"
+        "from their pixels alone, with no calibration. The nodule was grown from one point.\n\n"
         f"Position error  {result.scores.error_mm:.2f} mm on average, "
         f"{result.scores.drift_percent:.1f}% of the path "
         f"(constant speed would give {result.constant_speed.error_mm:.2f} mm)\n"
