@@ -12,6 +12,8 @@ RAS_FROM_LPS = LPS_FROM_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 # What a reflection in the plane z = 0 does to each part of a twist.
 MIRROR_SIGNS = np.array([-1.0, -1.0, 1.0, 1.0, 1.0, -1.0])
+ALONG_Z = np.eye(6)[5]
+_CROSS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
 
 
 def pose_from_rotvec_translation(twists: ArrayLike) -> Floats:
@@ -86,7 +88,7 @@ def mirror(poses: Floats) -> Floats:
 
 def cross_matrix(vectors: Floats) -> Floats:
     """Matrices with `cross_matrix(a) @ b == cross(a, b)`: (..., 3) -> (..., 3, 3)."""
-    return np.asarray(np.cross(np.eye(3), vectors[..., None, :]))
+    return np.asarray(np.reshape(vectors @ _CROSS, (*vectors.shape, 3)))
 
 
 def point_jacobian(points: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """How correlation falls with elevational distance, as a smooth function of depth."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -70,6 +71,10 @@ class DecorrelationCurve:
 
         A long tail is anatomy's, and does not lengthen the range.
         """
+        return self._range_mm
+
+    @cached_property
+    def _range_mm(self) -> tuple[float, float]:
         near = self.fallen_mm(1 - (1 - self.ceiling).clip(0.02, 0.1), self.depths_mm)
         far = np.minimum(
             self.fallen_mm(FAINT, self.depths_mm), 3 * self.half_width_mm(self.depths_mm)

@@ -31,7 +31,8 @@ class Band:
     """A band-pass for structures of radius `size_mm` (x, y), over a region.
 
     `persistence` is the frame averaging to undo, and `static` the texture to take away.
-    With `own_peaks` it measures as for a version 1 probe file, which also left static echoes in.
+    With `as_version_1` it measures as the probe files of that version were calibrated: each patch
+    at its own peak, with fewer pairs, and with static echoes left in.
     """
 
     region: Region
@@ -39,7 +40,7 @@ class Band:
     is_coarse: bool = False
     persistence: float = 0.0
     static: Singles | None = None
-    own_peaks: bool = False
+    as_version_1: bool = False
 
     @classmethod
     def coarse(cls, region: Region, across_px: int) -> "Band":
@@ -81,7 +82,7 @@ class Band:
 
     def without_static(self, samples: Sequence[tuple[Bytes, Bytes]]) -> "Band":
         """The band less what these frames, each with the one before it, have in common."""
-        if self.own_peaks:
+        if self.as_version_1:
             return self
         textures = thread_map(lambda pair: self.texture(*pair).values * self.grid.inside, samples)
         static = static_texture(textures)
@@ -90,5 +91,5 @@ class Band:
     def correlator(self) -> PairCorrelator:
         """One that compares frames in this band."""
         selection = _COARSE_PAIRS if self.is_coarse else _FINE_PAIRS
-        selection = PairSelection(own_peaks=True) if self.own_peaks else selection
+        selection = PairSelection(own_peaks=True) if self.as_version_1 else selection
         return PairCorrelator(self.grid, self.texture, selection, self.persistence)

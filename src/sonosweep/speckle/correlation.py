@@ -55,6 +55,7 @@ def match(
         old.values,
         np.isfinite(new.features[:, 0] + old.features[:, 0]),
         grid.corners,
+        grid.affine_terms,
         grid.allowed,
         grid.size,
         motion,
@@ -89,15 +90,13 @@ def _match(
     old: Singles,
     valid: Bools,
     corners: Ints,
+    terms: Floats,
     allowed: Bools,
     size: int,
     motion: Floats,
     own_peaks: bool,
 ) -> tuple[Singles, float]:
     count = len(corners)
-    terms = np.ones((count, 3))
-    for axis in range(2):
-        terms[:, axis + 1] = corners[:, axis] - corners[:, axis].mean()
     patch_buffer = np.zeros(size * (size + 2), np.float32)
     window_buffer = np.zeros((size + 2) ** 2, np.float32)
     nine = np.empty(9)
@@ -178,7 +177,7 @@ def _correlate(
 ) -> None:
     """Pearson's correlation at the nine shifts, row by row."""
     # With both laid out flat at one row length, each shift is one long dot product.
-    wide = size + 2
+    wide, zero, one = size + 2, 0 * size, size // size  # a literal would be compiled apart
     _copy_square(new, x, y, size, patch, wide)
     _copy_square(old, old_x - 1, old_y - 1, wide, window, wide)
     middle, lower = window[wide:], window[2 * wide :]
@@ -195,12 +194,12 @@ def _correlate(
         s7 += value * lower[at + 1]
         s8 += value * lower[at + 2]
     area = size * size
-    total, squares = _sums(patch, 0, size * wide, 1)
+    total, squares = _sums(patch, zero, size * wide, one)
     mean, power = total / area, squares - total * total / area
     # A shifted patch is the window without two of its rows and two of its columns.
-    whole = _sums(window, 0, wide * wide, 1)
+    whole = _sums(window, zero, wide * wide, one)
     lines = (0, 1, size, size + 1)
-    rows, cols = _edge_sums(window, size, wide, 1), _edge_sums(window, size, 1, wide)
+    rows, cols = _edge_sums(window, size, wide, one), _edge_sums(window, size, one, wide)
     left_out = ((2, 3), (0, 3), (0, 1))
     for shift, product in enumerate((s0, s1, s2, s3, s4, s5, s6, s7, s8)):
         total, squares = whole
@@ -230,7 +229,7 @@ def _edge_sums(
 ) -> tuple[tuple[float, float], ...]:
     """`_sums` of the first two and the last two rows or columns."""
     return (
-        _sums(window, 0, size + 2, along),
+        _sums(window, 0 * across, size + 2, along),
         _sums(window, across, size + 2, along),
         _sums(window, size * across, size + 2, along),
         _sums(window, (size + 1) * across, size + 2, along),
@@ -251,8 +250,10 @@ def _sums(flat: Singles, start: int, count: int, stride: int) -> tuple[float, fl
 @kernel
 def _fit_surface(nine: Floats, surface: Floats) -> None:
     """A Gaussian through the nine correlations, lifted: its logarithm's Taylor coefficients."""
-    top = max(nine.max(), 0.2)
-    lift = max(_LIFT * top, 0.3 * top - nine.min())
+    top, bottom = 0.2, 1.0
+    for value in nine:
+        top, bottom = max(top, value), min(bottom, value)
+    lift = max(_LIFT * top, 0.3 * top - bottom)
     centre = np.log(nine[4] + lift)
     left, right = np.log(nine[3] + lift), np.log(nine[5] + lift)
     up, down = np.log(nine[1] + lift), np.log(nine[7] + lift)

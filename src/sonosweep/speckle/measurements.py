@@ -6,10 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from sonosweep.core.arrays import Bools, Floats, Ints, Singles
-from sonosweep.speckle.filtering import ANATOMY
+from sonosweep.core.status import FrameStatus
+from sonosweep.speckle.filtering import ANATOMY, BRIGHTNESS, CONTRAST
 
 # With no speckle in common, anatomy still leaves this share of a sweep's usual correlation.
 _ANATOMY_ALONE = 0.25
+_DARK_CONTRASTS = 8.0  # a frame this far below the usual brightness has lost its echoes
 _EVEN_ANATOMY_SD = 0.22  # even speckle has 0.1 to 0.16, tissue about twice that
 
 
@@ -54,6 +56,11 @@ class PairMeasurements:
         """Whether each node's patches hold anything to correlate: (nodes, patches)."""
         return np.asarray(np.isfinite(self.features[..., 0]))
 
+    @property
+    def brightness(self) -> Singles:
+        """Each node's mean grey level, with black for the patches that hold nothing."""
+        return np.asarray(np.nan_to_num(self.features[..., BRIGHTNESS]).mean(axis=1))
+
     @cached_property
     def is_even_speckle(self) -> bool:
         """Whether the frames look alike everywhere, as a phantom's do."""
@@ -95,3 +102,21 @@ class PairMeasurements:
     def usual_closeness(self) -> float:
         """The median `closeness` of the linked steps."""
         return float(np.median(self.closeness[self.linked])) if self.linked.any() else 0.0
+
+    @cached_property
+    def status(self) -> tuple[str, ...]:
+        """Each node's word: out of contact, too far from the one before, or fine."""
+        valid = self.valid
+        compared = self.keys.copy()
+        compared[self.pairs[:, 1]] = True
+        reached = np.concatenate([[True], self.linked])
+        isolated = ~np.append(self.linked, False) & ~np.concatenate([[False], self.linked])
+        brightness = self.brightness
+        lost = ~compared
+        if (good := compared & ~isolated).any():
+            contrast = np.exp(np.median(self.features[good][valid[good]][:, CONTRAST]))
+            usual = np.median(brightness[good])
+            lost |= isolated & (brightness < max(usual - _DARK_CONTRASTS * contrast, usual / 2))
+        just_back = np.concatenate([[False], lost[:-1]])
+        followed = np.where(reached | just_back, FrameStatus.OK, FrameStatus.TOO_FAST)
+        return tuple(np.where(lost, FrameStatus.NO_CONTACT, followed).tolist())

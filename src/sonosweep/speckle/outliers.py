@@ -13,7 +13,6 @@ from scipy.ndimage import uniform_filter1d
 from sonosweep.core.arrays import Floats, Singles
 from sonosweep.core.runs import runs
 from sonosweep.speckle.correlation import TYPICAL_QUANTILE
-from sonosweep.speckle.filtering import BRIGHTNESS
 from sonosweep.speckle.measurements import PairMeasurements
 
 _NODES = 7
@@ -42,10 +41,10 @@ def screened(measured: PairMeasurements) -> PairMeasurements:
     features, (rows, patches) = measured.features.copy(), np.nonzero(lost | static)
     features[measured.pairs[nearest[rows], 1], patches] = np.nan
     kept = replace(measured, correlations=correlations, typical=typical, features=features)
-    return _without_air(kept, np.nan_to_num(measured.features[..., BRIGHTNESS]).mean(axis=1))
+    return _without_air(kept, measured.brightness)
 
 
-def _without_air(measured: PairMeasurements, brightness: Floats) -> PairMeasurements:
+def _without_air(measured: PairMeasurements, brightness: Singles) -> PairMeasurements:
     """In air the lens rings: the frames match each other, but are dark and match no others."""
     stretches = [
         slice(start, stop + 1) for start, stop in runs(measured.linked) if stop > start + 1

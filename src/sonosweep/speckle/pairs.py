@@ -157,8 +157,7 @@ class PairCorrelator:
 
     def _shifts(self, motions: Floats) -> Singles:
         """Each patch's shift in working pixels under affine motions: (pairs, patches, 2)."""
-        places = self._grid.corners - self._grid.corners.mean(axis=0)
-        terms = np.column_stack([np.ones(len(places)), places])
+        terms = self._grid.affine_terms
         return np.asarray(terms.astype(np.float32) @ motions.mT.astype(np.float32))
 
     def _in_mm(self, motions: Floats) -> tuple[Floats, Floats]:

@@ -48,6 +48,12 @@ class PatchGrid:
         return np.asarray(shrunk(self.mask, self.stride) / 255, np.float32)
 
     @cached_property
+    def affine_terms(self) -> Floats:
+        """Each patch's (1, x, y), in working pixels from the patches' centroid."""
+        places = self.corners - self.corners.mean(axis=0)
+        return np.ascontiguousarray(np.column_stack([np.ones(len(places)), places]))
+
+    @cached_property
     def centres_mm(self) -> Floats:
         """The patches' centres in frame space: (patches, 2)."""
         pixels = (self.corners + (self.size - 1) / 2) * self.stride + self.region.box_px[:2]

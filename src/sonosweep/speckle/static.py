@@ -1,6 +1,7 @@
 """Finds what stays with the probe while the tissue moves: reverberation, clutter, the skin line."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -22,15 +23,19 @@ def static_texture(textures: Sequence[Singles]) -> Singles | None:
     """
     if len(textures) < STATIC_SAMPLES // 2:
         return None
-    stack = np.array(textures)
-    a, b, c = (part.mean(axis=0) for part in np.array_split(stack, 3))
+    thirds = np.array_split(np.arange(len(textures)), 3)
+    a, b, c = (reduce(np.add, (textures[n] for n in third)) / len(third) for third in thirds)
     shared = [a * b, b * c, c * a]
-    near = np.mean(stack[_NEAR_SAMPLES:] * stack[:-_NEAR_SAMPLES], axis=0)
+
+    def by_row(firsts: Sequence[Singles], seconds: Sequence[Singles]) -> Singles:
+        return np.asarray(np.mean([*map(np.vecdot, firsts, seconds)], axis=0))
+
+    rows = by_row(textures, textures), by_row(textures, textures[_NEAR_SAMPLES:])
 
     # Clutter lies at some depths only, so each strip of rows is judged by itself.
     strip = np.arange(len(a)) * _STRIPS // len(a)
     power, *sums = (
-        np.bincount(strip, each.sum(axis=1)) for each in (np.mean(stack**2, axis=0), near, *shared)
+        np.bincount(strip, each) for each in (*rows, *(each.sum(axis=1) for each in shared))
     )
     near_share, *shares = np.array(sums) / (power + 1e-9)
     least, usual, _ = np.sort(shares, axis=0)

@@ -11,12 +11,12 @@ from sonosweep.speckle.bands import COARSE_ACROSS_PX, Band
 from sonosweep.speckle.measurements import PairMeasurements
 from sonosweep.speckle.prepared import PreparedSweep
 from sonosweep.tracking.apparent import ApparentMotion, find_apparent_motion
+from sonosweep.tracking.bridging import bridged
 from sonosweep.tracking.initialize.curve import first_guess
 from sonosweep.tracking.initialize.loops import Loops, find_loops
 from sonosweep.tracking.initialize.reversals import find_course
 from sonosweep.tracking.noise_estimation import BLOCK_RANGES, estimate_errors
 from sonosweep.tracking.refusals import require_echoes, require_links, require_one_scale
-from sonosweep.tracking.status import bridged
 
 _LIVE_EFFORT = 5000
 _MOSTLY_LINKED = 0.5
@@ -51,7 +51,7 @@ class Evidence:
 def band_of(model: SpeckleModel, region: Region) -> Band:
     """The band in which a model was learned."""
     return Band(
-        region, model.speckle_size_mm, persistence=model.persistence, own_peaks=model.own_peaks
+        region, model.speckle_size_mm, persistence=model.persistence, as_version_1=model.own_peaks
     )
 
 

@@ -20,7 +20,6 @@ from sonosweep.tracking.node_poses import Origin, by_frame
 from sonosweep.tracking.options import Priors, TrackingOptions
 from sonosweep.tracking.posterior import Posterior
 from sonosweep.tracking.sensor import SensorRecord
-from sonosweep.tracking.status import node_status
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +68,7 @@ class MeasuredSweep:
         findings += posterior_findings(self.evidence, posterior, self.known)
         findings += [ASSUMED_PROBE] * (self.probe is not None and not self.known.measures_scale)
         nodes = posterior.mirrored() if is_mirrored else posterior
-        status = node_status(self.evidence.lead.measured)
+        status = self.evidence.lead.measured.status
         found = by_frame(self.prepared, nodes.poses, nodes.uncertainty, status, origin)
         return replace(found, findings=tuple(findings), mirror_settled=is_settled)
 

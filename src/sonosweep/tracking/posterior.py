@@ -6,6 +6,7 @@ import numpy as np
 
 from sonosweep.core.arrays import Floats, Ints
 from sonosweep.core.geometry import (
+    ALONG_Z,
     adjoint,
     invert,
     mirror,
@@ -16,6 +17,7 @@ from sonosweep.core.region import Region
 from sonosweep.core.runs import runs
 from sonosweep.core.uncertainty import Uncertainty
 from sonosweep.tracking.apparent import ApparentMotion
+from sonosweep.tracking.bridging import bridged
 from sonosweep.tracking.corrections import (
     band_evidence,
     beside_tilts,
@@ -29,7 +31,7 @@ from sonosweep.tracking.factors.fan import fan_factor
 from sonosweep.tracking.factors.length import Length
 from sonosweep.tracking.factors.motion_prior import Hand, MotionPrior, find_motion_prior, usual_hand
 from sonosweep.tracking.factors.overlap import revisit_factor
-from sonosweep.tracking.factors.relative_pose import ALONG_Z, RelativePoses
+from sonosweep.tracking.factors.relative_pose import RelativePoses
 from sonosweep.tracking.graph.factor import Factor
 from sonosweep.tracking.graph.marginals import error_modes
 from sonosweep.tracking.graph.solver import Solution, solve
@@ -38,7 +40,6 @@ from sonosweep.tracking.noise_estimation import BLOCK_RANGES, travel_blocks, une
 from sonosweep.tracking.options import Priors
 from sonosweep.tracking.parameters import PARAMETERS
 from sonosweep.tracking.sensor import match_sensor
-from sonosweep.tracking.status import bridged
 
 _BLOCKS = 12  # of travel, at most: for estimating errors, and for the covariance's knots
 _CLEAR_NET = 0.1  # of the travel

@@ -22,7 +22,6 @@ from sonosweep.tracking.node_poses import by_frame
 from sonosweep.tracking.options import Method, TrackingOptions
 from sonosweep.tracking.posterior import solve_sweep
 from sonosweep.tracking.refusals import require_echoes, require_links, require_plausible
-from sonosweep.tracking.status import node_status
 
 
 def track_prepared(
@@ -69,5 +68,5 @@ def _published(prepared: PreparedSweep, options: TrackingOptions, method: str) -
     poses, uncertainty = published_poses(measured, model, method, options.length_mm)
     if options.priors.forward is False:
         poses, uncertainty = mirror(poses), uncertainty and uncertainty.mirrored()
-    found = by_frame(prepared, poses, uncertainty, node_status(measured))
+    found = by_frame(prepared, poses, uncertainty, measured.status)
     return replace(found, findings=(PUBLISHED,), mirror_settled=options.direction is not None)

@@ -12,7 +12,7 @@ from sonosweep.core.arguments import PathName, checked
 from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding, FindingCode
-from sonosweep.core.geometry import rotvec_translation_from_pose
+from sonosweep.core.geometry import ALONG_Z, rotvec_translation_from_pose
 from sonosweep.core.status import FrameStatus
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.core.uncertainty import Uncertainty
@@ -112,7 +112,7 @@ def _widely_doubted(table: Trajectory, sd_mm: Floats) -> Trajectory:
         added = abs(np.diff(sd_mm**2, prepend=sd_mm[0] ** 2))
         errors = Uncertainty(
             step_covariances=added[:, None, None] * np.diag([0, 0, 0, 1, 1, 1]) / 3,
-            modes=along[..., None] * np.eye(6)[5],
+            modes=along[..., None] * ALONG_Z,
         )
         advice = "Their uncertainty is taken wide, from sd_mm."
     finding = Finding(

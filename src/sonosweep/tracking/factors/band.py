@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sonosweep.core.arrays import Bools, Floats, Ints
+from sonosweep.core.geometry import ALONG_Z
 from sonosweep.tracking.apparent import ApparentMotion
 from sonosweep.tracking.factors.steps import Steps
 from sonosweep.tracking.graph.variables import SharedParameters
@@ -40,7 +41,7 @@ def band_factor(
     variances = np.outer(room_mm, errors.walk_sd**2)
     variances[:, 5] += motion.step_sd_mm**2
     steady = np.diag(errors.bias_sd)[:5, None] * band.steps[:, 5, None]
-    along = np.reshape(z_modes_mm, (-1, len(room_mm), 1)) * np.eye(6)[5]
+    along = np.reshape(z_modes_mm, (-1, len(room_mm), 1)) * ALONG_Z
     modes = np.concatenate([steady[band.used[:, :5].any(axis=0)], along])
     return Steps(
         nodes=nodes,

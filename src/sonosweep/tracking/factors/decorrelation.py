@@ -92,7 +92,7 @@ class Decorrelation:
         amounts = state.shared if self.learning else self.amounts
         blocks, residual, weight, scatter = _normal_equations(
             self.samples,
-            self.departures.applied(self.shape, amounts),
+            _unfolded(self.departures.applied(self.shape, amounts)),
             self.departures,
             self.departures.coefficients(amounts),
             state.nodes,
@@ -117,10 +117,17 @@ class Decorrelation:
         )
 
 
+def _unfolded(shape: Floats) -> Floats:
+    """The width, power, tail, ceiling, floor and echoes' share that a curve's rows stand for."""
+    width, power, tail, noise, floor, loss = shape
+    powers, tails = np.exp(power).clip(*POWERS), np.exp(tail).clip(*TAILS)
+    return np.array([np.exp(width), powers, tails, np.exp(-noise), floor, np.exp(-loss)])
+
+
 @kernel
 def _normal_equations(
     samples: Samples,
-    shape: Floats,
+    curve: Floats,
     departures: Departures,
     coefficients: Floats,
     nodes: Floats,
@@ -140,9 +147,14 @@ def _normal_equations(
     size = 5 + (len(kinds) if learning else 0)
     blocks = np.zeros((len(pairs), size, size), np.float32)
     residuals, weights = np.zeros(snr_weights.shape), np.zeros(snr_weights.shape)
-    widths, powers = np.exp(shape[WIDTH]), np.exp(shape[POWER]).clip(POWERS[0], POWERS[1])
-    tails, ceilings = np.exp(shape[TAIL]).clip(TAILS[0], TAILS[1]), np.exp(-shape[NOISE])
-    echoes = np.exp(-shape[LOSS])
+    widths, powers, tails, ceilings, floors, echoes = (
+        curve[0],
+        curve[1],
+        curve[2],
+        curve[3],
+        curve[4],
+        curve[5],
+    )
     effects = np.zeros((*snr_weights.shape, 2), np.float32)  # on the width, and the loss
     for node in range(len(nodes) if terms else 0):
         for patch in range(patches):
@@ -162,7 +174,7 @@ def _normal_equations(
             distance += 1e-6 if distance >= 0 else -1e-6
             widening = (effects[older, patch, 0] + effects[newer, patch, 0]) / 2
             logarithm = np.log(abs(distance) / widths[patch]) - widening
-            tail, floor = tails[patch], shape[FLOOR, patch]
+            tail, floor = tails[patch], floors[patch]
             scaled = np.exp(powers[patch] * logarithm)
             grown = np.log(1 + tail * scaled)
             falling = np.exp(-grown / tail)

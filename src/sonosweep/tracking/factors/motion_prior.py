@@ -9,7 +9,7 @@ for it, and one that the pictures cannot show stays in the uncertainty.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, softmax
 
 from sonosweep.core.arrays import Bools, Floats, Ints
 from sonosweep.tracking.apparent import ApparentMotion
@@ -133,7 +133,9 @@ class _Axis:
 
     def motor_log_odds(self) -> float:
         """Only a measurement that would have shown a hand's sway can vouch for a motor."""
-        odds = float(logsumexp(self._scores[0]) - logsumexp(self._scores[1:]))
+        odds = float(
+            np.logaddexp.reduce(self._scores[0], None) - np.logaddexp.reduce(self._scores[1:], None)
+        )
         return odds if self._walk < (self._hand.sway / 3) ** 2 else min(odds, 0)
 
     def gaussian(self, motor_chance: float) -> tuple[float, float, float, float]:

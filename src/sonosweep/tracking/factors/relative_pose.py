@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sonosweep.core.arrays import Floats, Ints
+from sonosweep.core.geometry import ALONG_Z
 from sonosweep.tracking.graph.factor import ResidualFactor, Residuals
 from sonosweep.tracking.graph.variables import State
-
-ALONG_Z = np.eye(6)[5]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sonosweep.core.arrays import Floats, Ints
-from sonosweep.tracking.factors.relative_pose import ALONG_Z, Scale
+from sonosweep.core.geometry import ALONG_Z
+from sonosweep.tracking.factors.relative_pose import Scale
 from sonosweep.tracking.graph.factor import ResidualFactor, Residuals
 from sonosweep.tracking.graph.variables import State, successive
 

@@ -11,7 +11,6 @@ from sonosweep.speckle.bands import Band
 from sonosweep.speckle.measurements import PairMeasurements
 from sonosweep.speckle.prepared import PreparedSweep
 from sonosweep.speckle.revisits import MAX_VIEWS, VIEW_ACROSS_PX, Revisit, find_revisits
-from sonosweep.tracking.status import node_status
 
 _VIEW_STEP = 0.7  # of the farthest measurable distance
 
@@ -51,7 +50,7 @@ def find_loops(
 ) -> Loops:
     """Compare views at even steps of travel. `far_mm` is the farthest measurable distance."""
     band = Band.coarse(prepared.region, VIEW_ACROSS_PX)
-    nodes = np.flatnonzero(np.array(node_status(measured)) != FrameStatus.NO_CONTACT)
+    nodes = np.flatnonzero(np.array(measured.status) != FrameStatus.NO_CONTACT)
     if not band.has_patches or len(nodes) < 2:
         return Loops()
     travel_mm = np.append(0, np.cumsum(abs(steps_mm)))[nodes]

@@ -14,7 +14,6 @@ from sonosweep.speckle.measurements import PairMeasurements
 from sonosweep.tracking.evidence import Evidence, band_of
 from sonosweep.tracking.options import Priors
 from sonosweep.tracking.posterior import solve_sweep
-from sonosweep.tracking.status import node_status
 
 _NODES = 48  # in a window, at least
 _KEYS = 10  # and keys, so that it reaches across a pause and can tell which way the probe goes on
@@ -117,7 +116,7 @@ class Window:
         return evidence
 
     def _place(self, measured: PairMeasurements, anchor: int) -> None:
-        evidence, status = self._evidence(measured), node_status(measured)
+        evidence, status = self._evidence(measured), measured.status
         # With no direction given, the stream's +z is taken to be the calibration's way.
         forward = (self._sense > 0) == (
             self._forward is not None or self._model.corrections.forward

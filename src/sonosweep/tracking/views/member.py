@@ -17,7 +17,6 @@ from sonosweep.tracking.options import Priors, TrackingOptions
 from sonosweep.tracking.parameters import PARAMETERS
 from sonosweep.tracking.posterior import solve_sweep
 from sonosweep.tracking.refusals import width_in_speckles
-from sonosweep.tracking.status import node_status
 from sonosweep.tracking.views.stack import Thumbnails
 from sonosweep.tracking.views.view import View, travel
 
@@ -72,7 +71,7 @@ class Member:
         view = View.of_sweep(
             Thumbnails.of(source.sweep.frames, source.prepared.numbers, region, side_mm),
             alone.poses @ pose_from_rotvec_translation([0, 0, 0, *region.centre_mm]),
-            np.array(node_status(lead.measured)) != FrameStatus.NO_CONTACT,
+            np.array(lead.measured.status) != FrameStatus.NO_CONTACT,
         )
         return cls(source, view)
 

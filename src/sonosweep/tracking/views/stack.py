@@ -50,7 +50,7 @@ class Stack:
         return np.maximum(cells, 1)
 
     def select(self, chosen: slice) -> "Stack":
-        return Stack(self.values[chosen], self.keys[chosen], self.grid)
+        return Stack(np.ascontiguousarray(self.values[chosen]), self.keys[chosen], self.grid)
 
     def at(self, index: int, points_mm: Floats) -> Singles:
         """One slab's values at points (..., n, 2), and zero where they are unknown."""
@@ -114,7 +114,9 @@ class Thumbnails:
         # No one bright interface may outweigh the rest of the anatomy.
         power = _mean_filter(values**2, known, (_HIGH_PASS / 2, _HIGH_PASS))
         values /= np.sqrt((power + np.mean(power[:, known > 0])) / 2 + 1e-6)
-        return Stack(np.where(known > 0, values, np.nan).astype(np.float32), nodes[chosen], grid)
+        return Stack(
+            np.where(known > 0, values, np.nan).astype(np.float32, order="C"), nodes[chosen], grid
+        )
 
     def _depths(self, grid: Floats, shape: tuple[int, ...]) -> Ints:
         """For each pixel, the number of its depth along the beam."""

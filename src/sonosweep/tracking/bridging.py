@@ -1,33 +1,13 @@
-"""Which frames were measured, and a guess at the steps that were not."""
+"""A guess at the steps that were not measured."""
 
 import numpy as np
 
 from sonosweep.core.arrays import Floats
 from sonosweep.core.runs import runs
 from sonosweep.core.status import FrameStatus
-from sonosweep.speckle.filtering import BRIGHTNESS, CONTRAST
 from sonosweep.speckle.measurements import PairMeasurements
 
 _NEIGHBOURS = 10  # measured steps on either side of a gap that tell the speed
-_DARK_CONTRASTS = 8.0  # a frame this far below the usual brightness has lost its echoes
-
-
-def node_status(measured: PairMeasurements) -> tuple[str, ...]:
-    """Each node's word: out of contact, too far from the one before, or fine."""
-    valid = measured.valid
-    compared = measured.keys.copy()
-    compared[measured.pairs[:, 1]] = True
-    reached = np.concatenate([[True], measured.linked])
-    isolated = ~np.append(measured.linked, False) & ~np.concatenate([[False], measured.linked])
-    brightness = np.nan_to_num(measured.features[..., BRIGHTNESS]).mean(axis=1)
-    lost = ~compared
-    if (good := compared & ~isolated).any():
-        contrast = np.exp(np.median(measured.features[good][valid[good]][:, CONTRAST]))
-        usual = np.median(brightness[good])
-        lost |= isolated & (brightness < max(usual - _DARK_CONTRASTS * contrast, usual / 2))
-    just_back = np.concatenate([[False], lost[:-1]])
-    followed = np.where(reached | just_back, FrameStatus.OK, FrameStatus.TOO_FAST)
-    return tuple(np.where(lost, FrameStatus.NO_CONTACT, followed).tolist())
 
 
 def bridged(
@@ -39,7 +19,7 @@ def bridged(
     """
     near_mm, far_mm = range_mm
     known = np.flatnonzero(measured.linked)
-    fast = np.array(node_status(measured)[1:]) == FrameStatus.TOO_FAST
+    fast = np.array(measured.status[1:]) == FrameStatus.TOO_FAST
     filled_mm, sd_mm = steps_mm.copy(), np.full(len(steps_mm), np.inf)
     for start, stop in runs(~measured.linked):
         at, gap, count = np.searchsorted(known, start), slice(start, stop), stop - start
