@@ -152,7 +152,7 @@ def _member(sweep: "sonosweep.Sweep", wanted_mm: float | None) -> Member:
     own_mm = side_mm(measured_view(sweep[:1], options, True).region)
     scale = (wanted_mm or own_mm) / own_mm
     resized = sonosweep.Sweep(sweep.frames, tuple(scale * np.array(sweep.spacing_mm)))
-    return Member.of(measured_view(resized, options, True), scale * own_mm)
+    return Member.of(measured_view(resized, options, True), scale * own_mm, "")
 
 
 def real(paths: list[Path]) -> None:

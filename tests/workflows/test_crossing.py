@@ -88,6 +88,26 @@ def test_poses_that_were_solved_together_are_taken_together_again_but_no_others(
     assert abs(first.array.astype(int) - second.array).mean() < 0.5
 
 
+def test_a_crossing_view_keeps_its_own_pixel_size(folder):
+    first = crossing_pair()[0]
+    np.save(folder / "bare.npy", first.sweep.frames)
+
+    done = run(
+        "track",
+        folder / "bare.npy",
+        "--spacing",
+        0.18,
+        "--cross",
+        folder / "b.nrrd",
+        "-o",
+        folder / "own.csv",
+    )
+
+    assert done == 0
+    found = sonosweep.read_poses(folder / "own.csv")
+    assert found.length_mm == pytest.approx(first.truth.length_mm, rel=0.03)
+
+
 def test_a_manifest_names_each_clips_crossing_view(folder):
     (folder / "list.csv").write_text("sweep,cross,frames\na.nrrd,b.nrrd,0:70\n")
 

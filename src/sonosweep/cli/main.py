@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from sonosweep.cli.options import one_flag_a_number
 from sonosweep.cli.terminal import ENDINGS, on_signals, showing_progress
 from sonosweep.core.errors import InputError
 from sonosweep.core.spelling import with_flags
@@ -45,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
     )
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    words = one_flag_a_number(list(sys.argv[1:] if arguments is None else arguments))
     for place, (name, summary) in enumerate(COMMANDS.items()):
         brief = None if name in words[:1] else summary  # its own help is its whole docstring
         app.command(f"sonosweep.cli.commands.{name}:{name}", name=name, help=brief, sort_key=place)

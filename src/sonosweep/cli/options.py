@@ -3,6 +3,7 @@
 A field is named as its keyword in Python, and its flag drops the unit.
 """
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from sonosweep.core.sweep import Sweep
     from sonosweep.core.trajectory import Trajectory
     from sonosweep.volume.compounder import Blending
+
+_NUMBER_FLAGS = ("--length", "--length-sd", "--fan", "--fan-sd")
 
 
 def _group(title: str) -> Parameter:
@@ -55,8 +58,10 @@ class ReadFlags:
         return read_sweep(path, **self.keywords())
 
     def read_views(self, paths: list[Path] | None) -> list["Sweep"] | None:
-        """Read crossing views as the sweep is read, but whole."""
-        return [replace(self, frames=None).read(path) for path in paths] if paths else None
+        """Read crossing views with these options."""
+        from sonosweep.workflows.inputs import read_view
+
+        return [read_view(path, self.keywords()) for path in paths] if paths else None
 
 
 @_group("Known poses")
@@ -91,7 +96,7 @@ class TrackingFlags:
     probe: Path | None = None
     "The probe file that `sonosweep calibrate` wrote."
     length_mm: list[float] | None = None
-    "Millimetres between the centres of the first and last frames. Repeat it for each sweep."
+    "Millimetres between the centres of the first and last frames. One for each sweep."
     length_sd_mm: list[float] | None = None
     "How well the length is known, in millimetres (default: 5% of it)."
     fan_deg: list[float] | None = None
@@ -200,6 +205,21 @@ class ManyPoseFlags(PoseFlags):
             PoseFlags(**{**vars(self), "poses": path}).read(sweep)
             for path, sweep in zip(paths, sweeps, strict=True)
         ]
+
+
+def one_flag_a_number(words: list[str]) -> list[str]:
+    """Numbers for several sweeps may follow one flag, and yet a clip's name may follow them.
+
+    >>> one_flag_a_number(["--fan", "10", "-5", "a.dcm"])
+    ['--fan', '10', '--fan', '-5', 'a.dcm']
+    """
+    spread: list[str] = []
+    for word in words:
+        is_number = re.fullmatch(r"-?[\d.]+", word) and not Path(word).exists()
+        if is_number and spread[-2:-1] and spread[-2] in _NUMBER_FLAGS:
+            spread.append(spread[-2])
+        spread.append(word)
+    return spread
 
 
 def _frame_range(text: str) -> slice:

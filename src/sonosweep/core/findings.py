@@ -156,8 +156,12 @@ class Finding:
 
 def of_sweep(findings: Iterable[Finding], index: int, sweeps: int) -> list[Finding]:
     """The findings, each led by the number of its sweep if there are several."""
-    lead = f"Sweep {index + 1}: " * (sweeps > 1)
-    return [replace(each, message=lead + with_flags(each.message)) for each in findings]
+    return led_by(f"Sweep {index + 1}", findings) if sweeps > 1 else list(findings)
+
+
+def led_by(subject: str, findings: Iterable[Finding]) -> list[Finding]:
+    """The findings, each led by what it is about."""
+    return [replace(each, message=f"{subject}: {with_flags(each.message)}") for each in findings]
 
 
 def select_findings(findings: Iterable[Finding], rows: Sequence[int]) -> tuple[Finding, ...]:

@@ -21,12 +21,12 @@ _REACH_MM = 2000.0  # longer than any body
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MatchedFrame:
-    """A `frame` of another `view`, and where it lies in the space of a sweep's frame `near`.
+    """A `frame` of the named `view`, and where it lies in the space of a sweep's frame `near`.
 
     `correlation` is that of the anatomy over all that the two views share.
     """
 
-    view: int
+    view: str
     sweep: Sweep
     region: Region
     frame: int

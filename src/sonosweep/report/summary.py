@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sonosweep.core.findings import FindingCode
+from sonosweep.core.findings import FindingCode, of_sweep
 from sonosweep.core.status import Placement
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.core.trajectory import Trajectory
@@ -34,7 +34,10 @@ def summarise(scans: Sequence[TrackedSweep], volume: Volume, blending: Blending)
     """The content of summary.json. The facts of the first sweep are repeated at the top level."""
     sweeps = [_sweep_facts(scan) for scan in scans]
     judged = [assess(scan) for scan in scans]
-    findings = [*(finding for each in judged for finding in each.findings), *volume.findings]
+    findings = [
+        *(one for n, each in enumerate(judged) for one in of_sweep(each.findings, n, len(scans))),
+        *volume.findings,
+    ]
     doubted = any(finding.code not in NO_FAULTS for finding in findings)
     verdict = "poor" if any(each.is_poor for each in judged) else "caution" if doubted else "good"
     unplaced = any(scan.trajectory.reference == Placement.NOT_PLACED for scan in scans)
@@ -81,7 +84,7 @@ def _sweep_facts(scan: TrackedSweep) -> dict[str, Any]:
     sd_mm = scan.trajectory.sd_mm
     matched = {
         each.view: {
-            "view": each.view + 1,
+            "view": each.view,
             "crosses": each.crosses,
             "correlation": round(each.correlation, 3),
         }

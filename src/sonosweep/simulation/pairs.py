@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.geometry import invert, pose_from_rotvec_translation
 from sonosweep.core.trajectory import Trajectory
@@ -29,8 +30,7 @@ def second_view(
     first
         The first scan. The second one's truth is in its world.
     poses
-        The second path, from anywhere. Its middle frame is put at the first's. One pose makes a
-        still.
+        The second path, from anywhere. Its middle is put at the first's. One pose makes a still.
     scanner
         By default the first's.
     turn_deg
@@ -66,6 +66,15 @@ def second_view(
         [0, np.radians(turn_deg), 0, first_x + shift_mm, first_y, 0]
     )
     from_face = pose_from_rotvec_translation([0, 0, 0, -x, -y, 0])
-    placed = truth[len(truth) // 2] @ there @ from_face @ invert(path[len(path) // 2]) @ path
+    placed = _middle(truth) @ there @ from_face @ invert(_middle(path)) @ path
     phantom = replace(first.phantom, speckle_seed=int(rng.integers(2**61)))
     return simulate(placed, scanner, phantom, pressure=pressure, rng=rng)
+
+
+def _middle(poses: Floats) -> Floats:
+    """The middle frame's pose, or where the path goes back, that of the middle of its ground."""
+    along_mm = (invert(poses[0]) @ poses)[:, 2, 3]
+    goes_back = np.ptp(along_mm) > 2 * abs(along_mm[-1])
+    return np.asarray(
+        poses[np.argsort(along_mm)[len(poses) // 2] if goes_back else len(poses) // 2]
+    )

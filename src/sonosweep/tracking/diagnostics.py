@@ -113,7 +113,7 @@ def _tilt_findings(posterior: Posterior, known: Priors) -> Iterator[Finding]:
         yield Finding(FindingCode.FAN_DISAGREES, message, "Check --fan, and its sign.")
     if known.sensor is None:
         if known.fan_deg is None and (
-            sd_deg > _NOTED_FAN_SD_DEG or not (graph.lead.motion.calibrated or known.is_crossed)
+            sd_deg > _NOTED_FAN_SD_DEG or not (graph.lead.motion.calibrated or known.seen_scale)
         ):
             message = f"The pictures show little of a steady tilt, so {open_by}."
             advice = "The uncertainty allows for that. If you know the angle, give --fan DEG."

@@ -23,8 +23,8 @@ class Priors:
 
     `forward` says whether the probe went towards +z, if that is known. `expected_mm` is the travel
     of the whole sweep, where the evidence is only of a part. Other views, whose own factors hold
-    the evidence, tell roughly `seen_scale`, the millimetres in a unit of the lead band, and, if
-    they cross, `seen_tilts`, that of each step in radians.
+    the evidence, tell `seen_scale`, the millimetres in a unit of the lead band, to about the share
+    `seen_sd`. If they cross, they tell `seen_tilts` too, that of each step in radians.
     """
 
     length_mm: float | None = None
@@ -35,6 +35,7 @@ class Priors:
     expected_mm: float = 0.0
     sensor: SensorRecord | None = None
     seen_scale: float | None = None
+    seen_sd: float = 0.0
     seen_tilts: Floats | None = None
 
     @property

@@ -93,6 +93,8 @@ class Parameters:
     "Of the tissue across the beam, which a crossing takes for length. Assumed."
     max_view_stretch_sd: float = 0.1
     "Living tissue adds the band's steady error to that, up to this. Real: passes over one limb."
+    view_strain_share: float = 0.8
+    "Of the strain along the beam, across it: -0.5 under pressure, 1 for a wrong pixel size."
     speckle_lasts: float = 3.4
     "The distance at half correlation in speckle radii, where a search starts. Real: 1.7 to 7."
 

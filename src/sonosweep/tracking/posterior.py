@@ -43,7 +43,7 @@ from sonosweep.tracking.sensor import match_sensor
 
 _BLOCKS = 12  # of travel, at most: for estimating errors, and for the covariance's knots
 _CLEAR_NET = 0.1  # of the travel
-_SEEN_SD = 0.02  # of a scale that other views show
+_REFUTED_SD = 4.0
 _MAX_GAPS = 8  # the widest get knots of their own
 
 
@@ -143,6 +143,11 @@ def sweep_graph(
     pivoting_mm = (fan_rad or 0) * region.centre_depth_mm
     if length_mm is not None and not known.is_crossed:
         length_mm = max(length_mm, pivoting_mm * float(np.sinc((fan_rad or 0) / (2 * np.pi))))
+    if length_mm is not None and known.seen_scale and known.is_crossed:
+        unit = known.seen_scale if motions[0].calibrated else 1.0
+        seen_mm = np.linalg.norm(start[-1, :3, 3] * [1, 1, unit])
+        if abs(seen_mm - length_mm) > _REFUTED_SD * np.hypot(length_sd_mm, known.seen_sd * seen_mm):
+            length_mm = None
     calibrated_mm = None
     if length_mm is not None and motions[0].calibrated:
         found_mm = float(np.linalg.norm(start[-1, :3, 3])) + 1e-6
@@ -152,7 +157,7 @@ def sweep_graph(
             unit_for_length(steps, length_mm)  # refuses a sweep whose length cannot set its scale
             calibrated_mm = found_mm
     if known.seen_scale and motions[0].calibrated:
-        lead = yielding_to_length(lead, 1, known.seen_scale, _SEEN_SD * known.seen_scale)[0]
+        lead = yielding_to_length(lead, 1, known.seen_scale, known.seen_sd * known.seen_scale)[0]
 
     hands = usual_hand(max(travel_mm.sum(), known.expected_mm), half_depth_mm, lead.motion)
     prior = find_motion_prior(lead, hands, blocks, room_mm)

@@ -3,7 +3,7 @@
 Tracking loads only where it is needed, so that the jobs without it start quickly.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -12,6 +12,7 @@ import numpy as np
 
 from sonosweep.core.arguments import PathName
 from sonosweep.core.errors import InputError
+from sonosweep.core.findings import FindingCode
 from sonosweep.core.fingerprint import Fingerprint
 from sonosweep.core.holes import without_lettered_holes
 from sonosweep.core.region import Region
@@ -35,6 +36,16 @@ PoseSource: TypeAlias = Trajectory | PathName
 def as_sweep(sweep: SweepSource) -> Sweep:
     """The sweep itself, or the one in a file."""
     return sweep if isinstance(sweep, Sweep) else read_sweep(sweep)
+
+
+def read_view(path: PathName, reading: Mapping[str, Any]) -> Sweep:
+    """A crossing view, read with the sweep's options, but whole and at its own pixel size."""
+    view = read_sweep(path, **{**reading, "frames": None})
+    if any(finding.code == FindingCode.SPACING_REPLACED for finding in view.findings):
+        return read_view(
+            path, {**reading, **dict.fromkeys(("spacing_mm", "depth_mm", "depth_rows"))}
+        )
+    return view
 
 
 def as_probe(probe: "Probe | PathName | None") -> "Probe | None":
@@ -81,17 +92,25 @@ def as_scans(
             hint="Give either poses, or a scale (--cross, --probe, --length) and its options.",
         )
     is_apart = bool(place and evidence.gives_scale and not evidence.views)
-    if all(poses is None for poses in given) and not is_apart:
+    untracked = [number for number, poses in enumerate(given, start=1) if poses is None]
+    if 0 < len(untracked) < len(given):
+        raise InputError(
+            f"Sweep {untracked[0]} has no poses, but another has.",
+            hint="Give poses for all, or find them all from the pixels with --length or --probe.",
+        )
+    if untracked and not is_apart:
         scans = track_sweeps(sweeps, evidence)
     else:
         scans = [
             track_sweeps([sweep], own)[0] if poses is None else _with_poses(sweep, poses)
             for sweep, poses, own in zip(
-                sweeps, given, evidence.for_each(len(sweeps), True), strict=True
+                sweeps, given, evidence.for_each(len(sweeps), lone_is_shared=True), strict=True
             )
         ]
     if place:
         scans = [replace(scan, trajectory=place(scan)) for scan in scans]
+        if all(scan.trajectory.reference == Placement.PLACED for scan in scans):
+            return scans
     _require_one_world([scan.trajectory for scan in scans])
     return scans
 
@@ -166,7 +185,8 @@ def _require_one_world(trajectories: list[Trajectory]) -> None:
         worlds == {None} and len(trajectories) > 1 and (own_worlds > 1 or not settled)
     ):
         raise InputError(
-            "These sweeps share no world: poses found from speckle start at their own first frame.",
+            "These sweeps share no world: their poses were not found together, or have lost "
+            "their .json files.",
             hint="Leave out --poses, so that they are solved together. Or give poses from one "
             "tracker, or place each sweep in the same reference volume.",
         )

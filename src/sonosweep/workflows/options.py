@@ -24,7 +24,16 @@ Numbers: TypeAlias = float | Sequence[float | None] | None
 Directions: TypeAlias = Direction | Sequence[Direction | None] | None
 Logs: TypeAlias = PathName | Sequence[PathName | None] | None
 Views: TypeAlias = SweepSource | Sequence[SweepSource] | None
-_OF_EACH_SWEEP = ("length_mm", "length_sd_mm", "fan_deg", "fan_sd_deg", "orientation", "direction")
+# Each of those options, and the option with which its lone value goes to further sweeps too.
+_OF_EACH_SWEEP = {
+    "length_mm": "",
+    "length_sd_mm": "length_mm",
+    "fan_deg": "",
+    "fan_sd_deg": "fan_deg",
+    "orientation": "",
+    "sensor_axes": "orientation",
+    "direction": "",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,22 +68,21 @@ class MotionEvidence:
         """Whether any of it is lost on a sweep that has poses already."""
         return bool(self.views) or replace(self, reference=None, cross=None) != MotionEvidence()
 
-    def for_each(self, count: int, is_shared: bool = False) -> list["MotionEvidence"]:
-        """That of each of several sweeps. A lone value is the first's, unless it `is_shared`."""
+    def for_each(self, count: int, *, lone_is_shared: bool = False) -> list["MotionEvidence"]:
+        """That of each of several sweeps. A lone value is the first's, or else that of them all."""
         each: list[dict[str, Any]] = [{} for _ in range(count)]
-        for name in _OF_EACH_SWEEP:
+        for name, needed in _OF_EACH_SWEEP.items():
             values = [None] if getattr(self, name) is None else as_list(getattr(self, name))
             if len(values) not in (1, count):
                 raise InputError(
-                    f"There are {len(values)} values of --{flag_name(name)} for {count} sweep(s).",
+                    f"There are {len(values)} values of --{flag_name(name)}, and not {count}.",
                     hint="Give one for each sweep, in the same order.",
                 )
-            for number, own in enumerate(each):
-                told = own.get(name.replace("_sd", "")) is not None  # a deviation follows its value
-                lone = values[0] if is_shared or told or number == 0 else None
-                own[name] = values[number] if len(values) == count else lone
-        for own in each[1:]:
-            own["sensor_axes"] = own["orientation"] and self.sensor_axes
+            if len(values) == 1:
+                wanted = [lone_is_shared or own.get(needed) is not None for own in each[1:]]
+                values += [values[0] if is_wanted else None for is_wanted in wanted]
+            for own, value in zip(each, values, strict=True):
+                own[name] = value
         return [replace(self, **own) for own in each]
 
     def tracking_options(self, has_other_views: bool = False) -> TrackingOptions:

@@ -1,7 +1,10 @@
 """The poses of a sweep, from its pixels."""
 
 from dataclasses import replace
+from itertools import combinations
 from typing import Unpack
+
+import numpy as np
 
 from sonosweep.core.arguments import PathName, checked, take
 from sonosweep.core.errors import InputError
@@ -118,6 +121,11 @@ def track_sweeps(sweeps: list[Sweep], evidence: MotionEvidence) -> list[TrackedS
     views = [*sweeps, *map(as_sweep, evidence.views)]
     options += [TrackingOptions(probe=probe, has_other_views=True)] * len(evidence.views)
     names = _numbered("sweep", len(sweeps)) + _numbered("crossing view", len(evidence.views))
+    for (name, view), (other, again) in combinations(zip(names, views, strict=True), 2):
+        if np.array_equal(view.frames, again.frames):
+            raise InputError(
+                f"{name.capitalize()} and {other} are the same clip.", "Give each once."
+            )
     sources = []
     for number, (view, own, name) in enumerate(zip(views, options, names, strict=True)):
         if probe and not evidence.same_settings and not probe.suits(view):
@@ -126,7 +134,7 @@ def track_sweeps(sweeps: list[Sweep], evidence: MotionEvidence) -> list[TrackedS
             sources.append(measured_view(view, own, may_be_still=number >= len(sweeps)))
         except InputError as error:
             message, hint = with_flags([error.message, error.hint])
-            raise InputError(f"{name.capitalize()}: {message}", hint) from error
+            raise InputError(f"In {name}: {message}", hint) from error
     return track_together(sources, names, len(sweeps))
 
 

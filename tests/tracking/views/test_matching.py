@@ -34,7 +34,7 @@ def test_an_arc_turns_about_one_line_above_a_fan_that_spreads(length_mm, fan, si
 def random_match(rng, is_reflected, count=6):
     share = rng.random(count)
     return ViewMatch(
-        meeting=Meeting(is_reflected=is_reflected, shared=np.arange(3)),
+        meeting=Meeting(is_reflected=is_reflected, shared=np.arange(3), strain_sd=np.full(3, 0.02)),
         nodes=np.tile([0, 1, 2], (count, 1)),
         shares=np.column_stack([1 - share, share]),
         points_mm=np.column_stack([rng.normal(0, 9, (count, 2)), np.zeros(count), np.ones(count)]),
@@ -113,7 +113,7 @@ def test_fibres_give_no_information_along_themselves():
 
     matcher = Matcher.of(fixed, moving, poses, QUARTER_TURN @ poses)
 
-    meeting = Meeting(is_reflected=False, shared=np.arange(3))
+    meeting = Meeting(is_reflected=False, shared=np.arange(3), strain_sd=np.full(3, 0.02))
     match, seen = matcher.factor((poses, QUARTER_TURN @ poses), meeting, (0, 21), False)
     across, down, along = np.diag((match.roots.mT @ match.roots).sum(axis=0))
     assert along < 0.02 * min(across, down)

@@ -102,6 +102,42 @@ def test_a_crossing_overrules_a_wrong_length_and_says_so():
     assert "length_disagrees" in codes(found)
 
 
+def test_a_length_that_is_refuted_does_not_pull():
+    first, second = crossing_pair()
+
+    found = sonosweep.track(first.sweep, cross=second.sweep, length_mm=12)
+
+    assert found.length_mm == pytest.approx(solved()[0].length_mm, rel=0.02)
+
+
+@pytest.mark.parametrize("zoom", [0.85, 1.07, 1.18])
+def test_a_wrong_pixel_size_is_refused_or_in_the_uncertainty(zoom):
+    first, second = crossing_pair()
+    wrong = sonosweep.Sweep(second.sweep.frames, 0.19 * zoom)
+
+    if zoom == 1.07:
+        found = sonosweep.track(first.sweep, cross=wrong)
+        assert abs(found.length_mm - first.truth.length_mm) < 2 * found.length_sd_mm
+    else:
+        with pytest.raises(InputError, match="another size"):
+            sonosweep.track(first.sweep, cross=wrong)
+
+
+def test_a_short_sweep_is_no_surer_than_the_beam_is_thin():
+    first, second = crossing_pair()
+
+    found = sonosweep.track(first.sweep[10:34], cross=second.sweep)
+
+    assert abs(found.length_mm - first.truth[10:34].length_mm) < 2 * found.length_sd_mm
+
+
+def test_a_clip_cannot_be_its_own_evidence():
+    first = crossing_pair()[0].sweep
+
+    with pytest.raises(InputError, match="the same clip"):
+        sonosweep.track(first, cross=with_frames(first, first.frames.copy()), length_mm=25)
+
+
 def test_a_crossing_overrules_a_wrong_calibration():
     (first, second), probe = crossing_pair(), calibrated()
     wrong = replace(probe, model=replace(probe.model, curve=probe.model.curve.scaled(1.6)))
@@ -138,7 +174,7 @@ def test_a_view_that_cannot_be_tracked_is_named():
     first, second = crossing_pair()
     noise = np.random.default_rng(0).integers(20, 200, second.sweep.frames.shape, np.uint8)
 
-    with pytest.raises(InputError, match=r"^Sweep 2: "):
+    with pytest.raises(InputError, match=r"^In sweep 2: "):
         together(first.sweep, with_frames(second.sweep, noise))
     with pytest.raises(InputError, match="3 values of length_mm"):
         together(first.sweep, second.sweep, length_mm=[20, 21, 22])

@@ -147,14 +147,8 @@ def _normal_equations(
     size = 5 + (len(kinds) if learning else 0)
     blocks = np.zeros((len(pairs), size, size), np.float32)
     residuals, weights = np.zeros(snr_weights.shape), np.zeros(snr_weights.shape)
-    widths, powers, tails, ceilings, floors, echoes = (
-        curve[0],
-        curve[1],
-        curve[2],
-        curve[3],
-        curve[4],
-        curve[5],
-    )
+    widths, powers, tails = curve[WIDTH], curve[POWER], curve[TAIL]
+    ceilings, floors, echoes = curve[NOISE], curve[FLOOR], curve[LOSS]
     effects = np.zeros((*snr_weights.shape, 2), np.float32)  # on the width, and the loss
     for node in range(len(nodes) if terms else 0):
         for patch in range(patches):

@@ -133,9 +133,8 @@ class _Axis:
 
     def motor_log_odds(self) -> float:
         """Only a measurement that would have shown a hand's sway can vouch for a motor."""
-        odds = float(
-            np.logaddexp.reduce(self._scores[0], None) - np.logaddexp.reduce(self._scores[1:], None)
-        )
+        by_level = np.logaddexp.reduce(self._scores.reshape(len(_LEVELS), -1), axis=1)
+        odds = float(by_level[0] - np.logaddexp.reduce(by_level[1:]))
         return odds if self._walk < (self._hand.sway / 3) ** 2 else min(odds, 0)
 
     def gaussian(self, motor_chance: float) -> tuple[float, float, float, float]:

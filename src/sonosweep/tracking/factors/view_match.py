@@ -9,12 +9,8 @@ from sonosweep.core.arrays import Floats, Ints
 from sonosweep.core.geometry import point_jacobian
 from sonosweep.tracking.graph.factor import Linearization, Residuals
 from sonosweep.tracking.graph.variables import State
-from sonosweep.tracking.parameters import PARAMETERS
 
-# The shared parameters: the first view's strain along x, and the second's along x and y. Those
-# along x can hardly be told from the other view's length, so the fit gets little of their freedom.
-STRAIN_SD = np.array([0.003, 0.003, PARAMETERS.view_strain_sd])
-STRAINS = len(STRAIN_SD)
+STRAINS = 3  # shared parameters: the first view's along x, and the second's along x and y
 REFLECTION = np.diag([1.0, 1.0, -1.0, 1.0])
 
 
@@ -25,10 +21,11 @@ class Meeting:
 
     is_reflected: bool
     shared: Ints
+    strain_sd: Floats
 
     def poses(self, state: State, first: Ints, second: Ints) -> tuple[Floats, Floats]:
         """From these nodes' frames to where the tissue that they show would rest."""
-        first_x, second_x, second_y = 1 + STRAIN_SD * state.shared[self.shared]
+        first_x, second_x, second_y = 1 + self.strain_sd * state.shared[self.shared]
         placed = REFLECTION @ state.nodes[second] if self.is_reflected else state.nodes[second]
         return state.nodes[first] * [first_x, 1, 1, 1], placed * [second_x, second_y, 1, 1]
 
@@ -66,7 +63,7 @@ class ViewMatch:
             values=(self.roots @ landed_mm[..., None])[..., 0] - self.targets,
             by_nodes=self.roots[:, None] @ np.concatenate([by_first, by_second[:, None]], axis=1),
             shared=self.meeting.shared,
-            by_shared=self.roots @ by_strains * STRAIN_SD,
+            by_shared=self.roots @ by_strains * self.meeting.strain_sd,
         ).linearization()
         summing = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
         information, gradient, coupling = (

@@ -9,7 +9,7 @@ from sonosweep.core.geometry import pose_from_rotvec_translation
 from sonosweep.tracking.parameters import PARAMETERS
 from sonosweep.tracking.views.comparison import Comparison
 from sonosweep.tracking.views.stack import Stack
-from sonosweep.tracking.views.view import LOG_LENGTH, View
+from sonosweep.tracking.views.view import LOG_LENGTH, SLIDES, View
 
 # The unknowns: both shapes, the moving view's strain along the beam, and a twist of its place.
 FIXED, MOVING, STRAIN, _TWIST, _UNKNOWNS = slice(4), slice(4, 8), 8, slice(9, None), 15
@@ -89,7 +89,8 @@ class Arrangement:
         """Gauss-Newton on the correlation, from within about two of the level's deviations."""
         found, stacks = self, self.stacks(level)
         stiffness = np.zeros(_UNKNOWNS)
-        stiffness[[2, 3, 6, 7, STRAIN]] = np.power([*_SLIDE_SD * 2, PARAMETERS.view_strain_sd], -2)
+        stiffness[FIXED][SLIDES] = stiffness[MOVING][SLIDES] = np.power(_SLIDE_SD, -2)
+        stiffness[STRAIN] = PARAMETERS.view_strain_sd**-2
         reach_mm = self.fixed.side_mm
         damping = np.power([0.3, 0.5, 1, 1] * 2 + [1] + [0.3] * 3 + [reach_mm / 5] * 3, -2.0)
         damping[FIXED] *= 1 if self.is_crossing else 1e12

@@ -51,7 +51,7 @@ def crossing_starts(fixed: View, moving: View, index: int, count: int) -> list[A
         index, _lines(places_mm[:, None], moving_y + sunk_mm, _SLANTS[:, None, None], down_mm)
     )
     in_picture = _evened(in_picture)
-    counts = np.count_nonzero(in_picture, axis=-1) / (side_mm**2 / (_ACROSS * _DOWN * side_mm**2))
+    counts = np.count_nonzero(in_picture, axis=-1) * _ACROSS * _DOWN
     paths = _paths(fixed, shapes, places_mm[-1])
     shares = fixed.shares[sweep.keys]
     cells = sweep.cell_px[0], slabs.cell_px[2] * slabs.smoothing_mm

@@ -8,38 +8,28 @@ from sonosweep.core.arrays import Floats, Ints
 from sonosweep.core.geometry import invert, rotvec_translation_from_pose
 from sonosweep.core.threads import thread_map
 from sonosweep.tracking.factors.relative_pose import RelativePoses
-from sonosweep.tracking.factors.view_match import REFLECTION, STRAIN_SD, STRAINS, Meeting, ViewMatch
+from sonosweep.tracking.factors.view_match import REFLECTION, STRAINS, Meeting, ViewMatch
 from sonosweep.tracking.graph.factor import Factor
 from sonosweep.tracking.graph.marginals import error_modes, shared_modes
 from sonosweep.tracking.graph.solver import NormalEquations, Solution, solve
 from sonosweep.tracking.graph.variables import SharedParameters, State
 from sonosweep.tracking.measured_sweep import MeasuredSweep
-from sonosweep.tracking.noise_estimation import steady_sd
 from sonosweep.tracking.options import Priors
 from sonosweep.tracking.parameters import PARAMETERS
 from sonosweep.tracking.posterior import Posterior, SweepGraph, sweep_graph
-from sonosweep.tracking.views.arrangement import FIXED, MOVING, Arrangement
+from sonosweep.tracking.views.arrangement import FIXED, MOVING
 from sonosweep.tracking.views.comparison import Comparison
 from sonosweep.tracking.views.matches import Matcher
 from sonosweep.tracking.views.member import Member
 from sonosweep.tracking.views.stack import FINE, MEDIUM, Stack
+from sonosweep.tracking.views.ties import Link, has_scale
 from sonosweep.tracking.views.view import travel
 
 _STAGES = (((MEDIUM,), 4), ((MEDIUM, FINE), 5))  # the levels to choose from, and the rounds
+# With no other scale, a view's stretch cannot be told from the other's length, and would only take
+# up noise. The fit then gets this little of it, and the uncertainty all of it.
+_HELD_SD = 0.003
 _LOOSE = np.array([[0.3] * 3 + [20.0] * 3])  # radians and mm: keeps a view where the search put it
-
-
-@dataclass(frozen=True, eq=False)
-class Link:
-    """The member `moving` is tied to the member `fixed`, which was tied before.
-
-    `rivals` fit nearly as well as the `arrangement`.
-    """
-
-    fixed: int
-    moving: int
-    arrangement: Arrangement
-    rivals: list[Arrangement]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +52,16 @@ def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
     ends = np.cumsum([len(poses) for poses in starts.values()])
     nodes = dict(zip(starts, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
     state = State(np.concatenate([*starts.values()]), np.zeros(STRAINS * len(links)))
-    ties = [
-        _Tie(link, nodes[link.fixed], nodes[link.moving], STRAINS * number + np.arange(STRAINS))
-        for number, link in enumerate(links)
-    ]
+    stretch_sd = np.array([link.stretch_sd(members) for link in links])
+    fitted_sd = stretch_sd if has_scale(members, links) else np.full_like(stretch_sd, _HELD_SD)
+    ties = []
+    for number, link in enumerate(links):
+        meeting = Meeting(
+            is_reflected=link.arrangement.is_mirrored,
+            shared=STRAINS * number + np.arange(STRAINS),
+            strain_sd=np.append(fitted_sd[number], PARAMETERS.view_strain_sd),
+        )
+        ties.append(_Tie(link, nodes[link.fixed], nodes[link.moving], meeting))
     loose = [tie.loose(state) for tie in ties]
     crossed = {
         n for link in links if link.arrangement.is_crossing for n in (link.fixed, link.moving)
@@ -77,7 +73,9 @@ def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
         known: dict[int, Priors] = {}
         for number, own in nodes.items():
             if isinstance(sweep := members[number].source, MeasuredSweep):
-                known[number] = members[number].as_seen(state.nodes[own], number in crossed)
+                known[number] = members[number].as_seen(
+                    state.nodes[own], number in crossed, stretch_sd.max()
+                )
                 graphs[number] = sweep_graph(
                     sweep.evidence, sweep.region, known[number], shared, own[0]
                 )
@@ -99,10 +97,11 @@ def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
     modes = error_modes(
         solution, knots, float(np.linalg.norm(members[0].source.region.points_mm.std(axis=0)))
     )
-    across = np.concatenate([tie.shared[:2] for tie in ties])
-    uneven = max(steady_sd(graph.lead.errors.unevenness) for graph in graphs.values())
-    stretch_sd = np.hypot(PARAMETERS.view_stretch_sd, min(uneven, PARAMETERS.max_view_stretch_sd))
-    stretches = shared_modes(solution, across) * stretch_sd / STRAIN_SD[0]
+    # The views press alike, so their stretches do not average out.
+    stretches = sum(
+        shared_modes(solution, tie.meeting.shared[:2]) * np.sqrt(ratios**2 - 1)[:, None, None]
+        for tie, ratios in zip(ties, stretch_sd / fitted_sd, strict=True)
+    )
     rivals = [tie.rivals_modes(len(state.nodes)) for tie in ties]
     modes = np.concatenate([modes, stretches, *rivals])
     posteriors = {
@@ -116,7 +115,7 @@ def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
 
 @dataclass(frozen=True, eq=False)
 class _Tie:
-    """A link's place in the graph: both views' nodes, and its `shared` parameters.
+    """A link's place in the graph: both views' nodes, and their `meeting`.
 
     Where its methods get no state to look from, they look from where the search put the views.
     """
@@ -124,11 +123,7 @@ class _Tie:
     link: Link
     fixed: Ints
     moving: Ints
-    shared: Ints
-
-    @property
-    def _meeting(self) -> Meeting:
-        return Meeting(is_reflected=self.link.arrangement.is_mirrored, shared=self.shared)
+    meeting: Meeting
 
     def loose(self, state: State) -> RelativePoses:
         pair = np.array([[nodes[len(nodes) // 2] for nodes in (self.fixed, self.moving)]])
@@ -165,12 +160,12 @@ class _Tie:
             self._poses(matcher.fixed, matcher.moving, at),
             (self.fixed[0], self.moving[0]),
         )
-        return *matcher.factor(poses, self._meeting, firsts, is_stepping), poses
+        return *matcher.factor(poses, self.meeting, firsts, is_stepping), poses
 
     def _poses(self, fixed: Stack, moving: Stack, at: State | None) -> tuple[Floats, Floats]:
         if at is None:
             return self.link.arrangement.poses(fixed.keys, moving.keys)
-        return self._meeting.poses(at, self.fixed[fixed.keys], self.moving[moving.keys])
+        return self.meeting.poses(at, self.fixed[fixed.keys], self.moving[moving.keys])
 
 
 def _first_poses(links: list[Link]) -> tuple[dict[int, Floats], dict[int, bool]]:
@@ -188,9 +183,8 @@ def _first_poses(links: list[Link]) -> tuple[dict[int, Floats], dict[int, bool]]
             world_from_arc @ found.placed(found.numbers) @ found.moving.poses(found.numbers[MOVING])
         )
     is_reflected = {number: bool(np.linalg.det(poses[0]) < 0) for number, poses in placed.items()}
-    return {
-        n: REFLECTION @ poses if is_reflected[n] else poses for n, poses in placed.items()
-    }, is_reflected
+    starts = {n: REFLECTION @ poses if is_reflected[n] else poses for n, poses in placed.items()}
+    return starts, is_reflected
 
 
 def _log_length(poses: Floats) -> float:

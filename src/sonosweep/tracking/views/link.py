@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 
 from sonosweep.core.threads import thread_map
-from sonosweep.tracking.views.arrangement import FIXED, Arrangement
+from sonosweep.tracking.views.arrangement import FIXED, STRAIN, Arrangement
 from sonosweep.tracking.views.comparison import Comparison
 from sonosweep.tracking.views.crossing_search import crossing_starts, plausible_shapes
 from sonosweep.tracking.views.parallel_search import parallel_starts
@@ -22,6 +22,7 @@ _ANCHORS = (0.0, -0.25, 0.25)  # shares of the moving view, from its middle
 _STARTS, _PARALLEL_STARTS, _EXTENDED, _FINALISTS = 14, 5, 4, 6
 _TRIAL_SLABS = 8
 _ELSEWHERE = 1 / 16  # of the picture's side
+_MAX_STRAIN = 0.1
 _SAME_SHAPE = 0.12, np.radians(30)  # in the length's logarithm and in the fan
 # `python -m benchmarks.views` shows how far unrelated views, real and simulated, stay under these.
 _LEAST_SCORE, _LEAST_LANDMARKS, _LEAD = 9.0, 7.0, 1.25
@@ -32,6 +33,7 @@ class Failure(IntEnum):
 
     UNLIKE = 1
     AMBIGUOUS = 2
+    OTHER_SIZE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,7 @@ def tie(fixed: View, moving: View, only_helps: bool) -> list[Arrangement] | Fail
         agree = (abs(shapes - shapes[0]) < _SAME_SHAPE).all()
         harmless = only_helps and agree and all(each.is_crossing for each in close)
         if (len(close) == 1 or harmless) and found[0].seen.landmark_score > _LEAST_LANDMARKS:
-            return close
+            return close if abs(close[0].numbers[STRAIN]) < _MAX_STRAIN else Failure.OTHER_SIZE
         failure = Failure.AMBIGUOUS
     return failure
 

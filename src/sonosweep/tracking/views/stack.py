@@ -114,9 +114,8 @@ class Thumbnails:
         # No one bright interface may outweigh the rest of the anatomy.
         power = _mean_filter(values**2, known, (_HIGH_PASS / 2, _HIGH_PASS))
         values /= np.sqrt((power + np.mean(power[:, known > 0])) / 2 + 1e-6)
-        return Stack(
-            np.where(known > 0, values, np.nan).astype(np.float32, order="C"), nodes[chosen], grid
-        )
+        values = np.where(known > 0, values, np.nan).astype(np.float32, order="C")
+        return Stack(values, nodes[chosen], grid)
 
     def _depths(self, grid: Floats, shape: tuple[int, ...]) -> Ints:
         """For each pixel, the number of its depth along the beam."""

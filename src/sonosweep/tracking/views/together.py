@@ -6,32 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from sonosweep.core.errors import InputError
-from sonosweep.core.findings import Finding, FindingCode
+from sonosweep.core.findings import led_by
 from sonosweep.core.progress import announce
 from sonosweep.core.tracked_sweep import MatchedFrame, TrackedSweep
 from sonosweep.tracking.measured_sweep import MeasuredSweep, finished
 from sonosweep.tracking.node_poses import Origin
 from sonosweep.tracking.track import track_alone
-from sonosweep.tracking.views.joint import Joint, Link, solve_jointly
-from sonosweep.tracking.views.link import Failure, tie
+from sonosweep.tracking.views.joint import Joint, solve_jointly
 from sonosweep.tracking.views.member import Member, Still
 from sonosweep.tracking.views.stack import side_mm
+from sonosweep.tracking.views.ties import Link, has_scale, require_measured, tie_all
 
-_MAX_SCALE_SD = 0.2  # beyond which a crossing counts as giving no scale
 _SHOWN = (0.25, 0.5, 0.75)  # of the overlap: the frames for a person to judge
-_HOW = "Record both over the same organ and with the same pressure"
-_CAUSES = {
-    Failure.UNLIKE: (
-        "{view} shows no anatomy that is clearly also in {other}",
-        f"{_HOW}: turn the probe a quarter round on the spot, or overlap passes by a third.",
-    ),
-    Failure.AMBIGUOUS: (
-        "{view} fits {other} about as well in several places or at several lengths, since there "
-        "are too few landmarks along the sweep",
-        f"{_HOW}, and pass over both its ends. A crossing clip tells more than a still.",
-    ),
-}
-_OTHERWISE = "Or give --probe or --length."
 
 
 def track_together(
@@ -42,78 +28,49 @@ def track_together(
     `names` are for messages.
     """
     common_mm = float(np.exp(np.mean([np.log(side_mm(each.region)) for each in sources])))
-    members = [Member.of(each, common_mm) for each in sources]
-    links, failures = _tied(members, wanted)
-    tied = [0, *(link.moving for link in links)]
-    sweeps = {
-        n: each for n, each in enumerate(sources) if n in tied and isinstance(each, MeasuredSweep)
-    }
-    has_scale = any(each.has_scale for each in sweeps.values())
-    is_crossed = any(link.arrangement.is_crossing for link in links)
-
-    findings = []
-    for number, failure in failures.items():
-        cause, advice = _CAUSES[failure]
-        cause = cause.format(
-            view=names[number], other=names[0] if len(tied) == 1 else "the others"
-        ).capitalize()
-        if number < wanted:
-            raise InputError(
-                f"{cause}, so they share no world.", f"{advice} Or give --poses or --reference."
-            )
-        if not has_scale and not is_crossed:
-            raise InputError(f"{cause}, so it gives no scale.", f"{advice} {_OTHERWISE}")
-        findings.append(Finding(FindingCode.NOT_CROSSED, f"{cause}, so it was not used.", advice))
-    if not has_scale and not is_crossed:
-        raise InputError(
-            f"{names[tied[1]].capitalize()} runs beside {names[0]} and not across it, "
-            "so nothing gives the scale.",
-            f"Add a view that crosses them, with --cross. {_OTHERWISE}",
-        )
-    if not links:
-        alone = track_alone(sweeps[0])
-        alone = replace(alone, findings=(*findings, *alone.findings))
-        return [TrackedSweep(sweeps[0].sweep, alone, sweeps[0].region)]
-
-    announce("Joining the views", 0, 0)
-    joint = solve_jointly(members, links)
-    for number in range(wanted):
-        if (sd := joint.posteriors[number].uncertainty.scale_sd) > _MAX_SCALE_SD and not has_scale:
-            raise InputError(
-                f"The views leave the length of {names[number]} open by {min(sd, 1):.0%} or more, "
-                "since there are too few landmarks along it.",
-                f"{_CAUSES[Failure.AMBIGUOUS][1]} {_OTHERWISE}",
-            )
-    return _scans(members, links, joint, sweeps, wanted, findings)
-
-
-def _tied(members: list[Member], wanted: int) -> tuple[list[Link], dict[int, Failure]]:
-    """Tie each member to the first sweep that takes it, and say why any is left over."""
-    links: list[Link] = []
-    failures = dict.fromkeys(range(1, len(members)), Failure.UNLIKE)
-    hosts = [0]
-    for host in hosts:  # which grows
-        for number in list(failures):
-            announce("Matching the views", len(links), len(members) - 1)
-            found = tie(members[host].view, members[number].view, wanted == 1 and host == 0)
-            if isinstance(found, Failure):
-                failures[number] = max(found, failures[number])
-                continue
-            links.append(Link(host, number, found[0], found[1:]))
-            del failures[number]
-            hosts += [number] * (not found[0].moving.is_still and len(found) == 1)
-    announce("Matching the views", len(members) - 1, len(members) - 1)
-    return links, failures
+    members = [Member.of(each, common_mm, name) for each, name in zip(sources, names, strict=True)]
+    sweeps = [each for each in sources[:wanted] if isinstance(each, MeasuredSweep)]
+    links, findings = tie_all(members, wanted)
+    for helper in (members[link.moving] for link in links if link.moving >= wanted):
+        findings += led_by(helper.name.capitalize(), helper.source.sweep.findings)
+    if links:
+        announce("Joining the views", 0, 0)
+        first, *rest = _scans(members, links, sweeps)
+    else:
+        first, rest = TrackedSweep(sweeps[0].sweep, track_alone(sweeps[0]), sweeps[0].region), []
+    noted = replace(first.trajectory, findings=(*findings, *first.trajectory.findings))
+    return [replace(first, trajectory=noted), *rest]
 
 
 def _scans(
-    members: list[Member],
-    links: list[Link],
-    joint: Joint,
-    sweeps: dict[int, MeasuredSweep],
-    wanted: int,
-    findings: list[Finding],
+    members: list[Member], links: list[Link], sweeps: list[MeasuredSweep]
 ) -> list[TrackedSweep]:
+    joint = solve_jointly(members, links)
+    told = _told_mirrors(joint)
+    own = joint.posteriors[0].mirrored() if any(told) else joint.posteriors[0]
+    origin = Origin.of(sweeps[0].prepared, own.poses, own.uncertainty)
+    world = hashlib.sha256(own.poses.tobytes()).hexdigest()[:12] if len(sweeps) > 1 else None
+    scans = []
+    for number, sweep in enumerate(sweeps):
+        solved, is_mirrored = joint.posteriors[number], any(told) != joint.is_reflected[number]
+        if not has_scale(members, links):
+            require_measured(members[number].name, solved.uncertainty.scale_sd)
+        found = replace(sweep, known=joint.known[number]).trajectory(
+            solved, is_mirrored, bool(told), origin
+        )
+        matched = tuple(
+            frame
+            for index, link in enumerate(links)
+            if link.fixed == number
+            for frame in _matched_frames(members, link, joint, index, is_mirrored)
+        )
+        found = finished(sweep.prepared, replace(found, world=world))
+        scans.append(TrackedSweep(sweep.sweep, found, sweep.region, matched))
+    return scans
+
+
+def _told_mirrors(joint: Joint) -> set[bool]:
+    """Whether the world is the mirror image of the one found, if any sweep's direction tells."""
     told = {
         (not each.graph.forward) != joint.is_reflected[number]
         for number, each in joint.posteriors.items()
@@ -124,31 +81,7 @@ def _scans(
             "The sweeps' directions, as given or as their sensors show, do not fit how they cross.",
             "Check --direction and --sensor-axes. The first sweep's direction settles them all.",
         )
-    is_mirrored = any(told)
-    posteriors = {
-        number: each.mirrored() if is_mirrored != joint.is_reflected[number] else each
-        for number, each in joint.posteriors.items()
-    }
-    origin = Origin.of(sweeps[0].prepared, posteriors[0].poses, posteriors[0].uncertainty)
-    world = hashlib.sha256(posteriors[0].poses.tobytes()).hexdigest()[:12] if wanted > 1 else None
-    scans = []
-    for number in range(wanted):
-        sweep, solved = replace(sweeps[number], known=joint.known[number]), joint.posteriors[number]
-        found = sweep.trajectory(
-            solved, is_mirrored != joint.is_reflected[number], bool(told), origin
-        )
-        found = replace(found, world=world, findings=(*findings * (number == 0), *found.findings))
-        flipped = is_mirrored != joint.is_reflected[number]
-        matched = [
-            frame
-            for index, link in enumerate(links)
-            if link.fixed == number
-            for frame in _matched_frames(members, link, joint, index, flipped)
-        ]
-        scans.append(
-            TrackedSweep(sweep.sweep, finished(sweep.prepared, found), sweep.region, tuple(matched))
-        )
-    return scans
+    return told
 
 
 def _matched_frames(
@@ -165,7 +98,7 @@ def _matched_frames(
         pose[:3, 3] += host.source.region.centre_mm - pose[:3, :3] @ guest.source.region.centre_mm
         frames.append(
             MatchedFrame(
-                view=link.moving,
+                view=guest.name,
                 sweep=guest.source.sweep,
                 region=guest.source.region,
                 frame=int(guest.numbers[seen.moving.keys[key]]),

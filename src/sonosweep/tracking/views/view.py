@@ -1,7 +1,7 @@
 """A sweep or a still, with the few numbers by which its path may be stretched and bent.
 
 Speckle tells a hand's slides and its changes of speed, but hardly the length or the tilt. So a
-path is taken as an arc, which a `Shape` describes, and the sway about that arc.
+path is taken as an arc, which a `shape` describes, and the sway about that arc.
 """
 
 from dataclasses import dataclass, field

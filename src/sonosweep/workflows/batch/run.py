@@ -32,7 +32,7 @@ from sonosweep.report.index import index_html
 from sonosweep.workflows.batch.executors import Lost, connect, run_here, run_on_cluster
 from sonosweep.workflows.batch.redaction import without_paths
 from sonosweep.workflows.batch.state import INDEX, LEDGER, SUMMARY, BatchState, digest
-from sonosweep.workflows.inputs import PoseSource, as_list
+from sonosweep.workflows.inputs import PoseSource, as_list, read_view
 from sonosweep.workflows.options import MotionEvidence, VolumeOptions
 from sonosweep.workflows.reconstruct import ReconstructKeywords, reconstruct
 
@@ -207,9 +207,8 @@ def _reconstruct_one(entry: Entry, folder: Path) -> str | None:
         elif matching:
             raise InputError("image_to_probe and time_offset apply to a file of poses.")
         if "cross" in options:
-            whole = reading | {"frames": None}
             options["cross"] = [
-                read_sweep(view, **whole) if isinstance(view, Path) else view
+                read_view(view, reading) if isinstance(view, Path) else view
                 for view in as_list(options["cross"])
             ]
         with sparing([entry.source, entry.options]):
