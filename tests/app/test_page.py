@@ -95,6 +95,8 @@ def test_from_a_dropped_clip_to_saved_millilitres_and_on_after_a_restart(
     page.get_by_role("button", name="Give the length").click()
     expect(page.locator("#length")).to_be_focused()
     page.keyboard.type(f"{58 * STEP_MM:.1f}")
+    page.click("#motion summary")  # it must not slip away as the length is taken
+    expect(page.locator("#fan")).to_be_visible()
     page.click("#reconstruct")
     expect(page.locator("#verdict")).to_contain_text("The sweep is 11.6 mm long")
 
@@ -185,7 +187,12 @@ def test_outlines_are_drawn_followed_corrected_and_undone(measuring, page, start
     assert area_px(client, page) > ellipse_px + 100
     page.get_by_role("button", name="after", exact=True).click()
     assert millilitres(page) == pytest.approx(followed_ml / 2, rel=0.3)
-    press(page, "Control+z", "Control+z")
+    press(page, "f")
+    settled(page)
+    outlines = client.ask("GET")["work"]["clips"][0]["structures"][0]["outlines"]
+    assert outlines[0]["frame"] < CYST_FRAME - 10
+    assert outlines[-1]["frame"] == CYST_FRAME
+    press(page, *["Control+z"] * 3)
     assert (area_px(client, page), millilitres(page)) == (ellipse_px, followed_ml)
 
     start()  # the server of this page is gone

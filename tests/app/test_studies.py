@@ -1,5 +1,6 @@
 """Work is kept, and bad input gets the command line's message and loses none of it."""
 
+import os
 import shutil
 import subprocess
 import threading
@@ -78,6 +79,19 @@ def test_deleting_work_removes_its_copies_but_no_file_of_the_users(start, clip, 
 
     assert clip.exists()
     assert not any((tmp_path / "work").iterdir())
+
+
+def test_a_copy_that_no_work_came_of_is_cleared_away(start, clip, tmp_path):
+    client = Client(start(clip))
+    in_use = client.study
+    client.begin().upload({"copy.npy": clip.read_bytes()})
+    for record in (tmp_path / "work").glob("*/study.json"):
+        os.utime(record, (0, 0))
+    just_begun = client.begin().study
+
+    start()
+
+    assert {path.name for path in (tmp_path / "work").iterdir()} == {in_use, just_begun}
 
 
 @pytest.mark.parametrize(

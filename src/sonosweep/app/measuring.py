@@ -35,8 +35,12 @@ def followed(result: Reconstructed, structure: NamedStructure) -> dict[str, Any]
     """The outlines that were drawn, and those that follow from them."""
     drawn = tuple(each for each in structure.outlines if each.is_drawn)
     given = as_outlines(result, msgspec.structs.replace(structure, outlines=drawn))
-    masks = np.array([given.mask(frame) for frame in given.frames]).reshape(-1, *given.shape)
-    found = follow_outlines(result.scan, given.frames, masks)
+    in_file = np.arange(len(result.scan.sweep)) + result.setup.clip.first_frame
+    first, last = structure.ends
+    beyond = (in_file < (first or 0)) | (in_file > (in_file[-1] if last is None else last))
+    frames = np.union1d(given.frames, np.flatnonzero(beyond))  # their empty masks say "not here"
+    masks = np.array([given.mask(frame) for frame in frames]).reshape(-1, *given.shape)
+    found = follow_outlines(result.scan, frames, masks)
     return _for_the_page(result, found, {each.frame for each in drawn})
 
 

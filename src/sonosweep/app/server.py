@@ -31,6 +31,7 @@ class Server(uvicorn.Server):
         for folder in (output, work):
             check_outputs(folder, (), overwrite=False)
         studies = Studies(work.resolve())
+        studies.clear_abandoned()
         self._fragment = f"#{study_of(studies, clips).key}" if clips else ""
         self._listener, self._jobs = _listening(port), Jobs()
         mimetypes.add_type("text/javascript", ".js")  # Windows's registry may say otherwise

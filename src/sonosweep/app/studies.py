@@ -8,6 +8,7 @@ import os
 import secrets
 import shutil
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ Kind = Literal["clip", "probe", "poses"]
 
 _RECORD = "study.json"
 _FORMAT_VERSION = 1
+_ABANDONED_S = 3600  # until then another run may still be filling it
 _KEY = "[0-9a-f]" * 12
 _changing = threading.Lock()
 
@@ -152,6 +154,14 @@ class Studies:
                 if (record := self[key].read()).work.clips:
                     found[self[key]] = record
         return dict(sorted(found.items(), key=lambda item: -_changed_s(item[0])))
+
+    def clear_abandoned(self) -> None:
+        """A tab that closed during its first upload leaves a copy that no list would show."""
+        for key in folders_in(self.folder):
+            with suppress(InputError):
+                study = self[key]
+                if not study.read().work.clips and time.time() - _changed_s(study) > _ABANDONED_S:
+                    study.delete()
 
     def listing(self) -> list[dict[str, Any]]:
         return [

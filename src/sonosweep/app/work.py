@@ -116,9 +116,12 @@ class Doubts(Struct, frozen=True):
 
 
 class NamedStructure(Struct, frozen=True):
+    """`ends` are its first and last frames, where the user has erased what lay beyond."""
+
     label: Annotated[int, Meta(ge=1, le=255)]
     name: Annotated[str, Meta(max_length=200)]
     outlines: tuple[FrameOutline, ...] = ()
+    ends: tuple[Count | None, Count | None] = (None, None)
     doubts: Doubts | None = None
     is_vessel: bool = False
 

@@ -10,14 +10,15 @@ export class Refusal extends Error {
 }
 
 export const GONE = 0;
+const ANOTHER_RUN = 403; // has taken the port, and has another token
 export const OUTDATED = 409;
 export const STOPPED = 499;
 
 export async function request(method, path, body) {
   const sent = body === undefined || body instanceof Blob ? body : JSON.stringify(body);
-  const response = await fetch(`api/${path}`, { method, body: sent }).catch(() => {
+  const response = await fetch(`api/${path}`, { method, body: sent }).catch(() => null);
+  if (!response || response.status === ANOTHER_RUN)
     throw new Refusal(GONE, { message: "sonosweep has stopped." });
-  });
   if (response.ok) return response;
   const fault = { message: "sonosweep met a fault of its own.", advice: "Your work is kept." };
   throw new Refusal(response.status, await response.json().catch(() => fault));

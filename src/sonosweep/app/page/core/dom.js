@@ -18,7 +18,8 @@ export function fill(element, ...children) {
 
 export function icon(name) {
   const [svg, path] = ["svg", "path"].map((tag) =>
-    document.createElementNS("http://www.w3.org/2000/svg", tag));
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
   svg.setAttribute("viewBox", "0 0 24 24");
   svg.classList.add("icon");
   svg.ariaHidden = "true";
@@ -53,7 +54,8 @@ export function onNumber(input, act) {
 export function cleared(canvas) {
   const [width, height] = [canvas.clientWidth, canvas.clientHeight];
   const sides = [width, height].map((side) => Math.round(side * devicePixelRatio));
-  if (canvas.width !== sides[0] || canvas.height !== sides[1]) [canvas.width, canvas.height] = sides;
+  if (canvas.width !== sides[0] || canvas.height !== sides[1])
+    [canvas.width, canvas.height] = sides;
   const context = canvas.getContext("2d");
   context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   context.clearRect(0, 0, width, height);

@@ -7,18 +7,25 @@ import { mainClip, set, state } from "./state.js";
 import { begin, change, changeScale } from "./work.js";
 
 const stem = (name) => name.replace(/\.[^.]*$/, "");
-const COMPANIONS = [[/\.csv$/i, /\.json$/i], [/\.(mhd|nhdr)$/i, /\.z?raw(\.gz)?$/i]];
-const accompanies = (other, file) => other.name.startsWith(`${stem(file.name)}.`) &&
+const COMPANIONS = [
+  [/\.csv$/i, /\.json$/i],
+  [/\.(mhd|nhdr)$/i, /\.z?raw(\.gz)?$/i],
+];
+const accompanies = (other, file) =>
+  other.name.startsWith(`${stem(file.name)}.`) &&
   COMPANIONS.some(([lead, rest]) => lead.test(file.name) && rest.test(other.name));
-const kindOf = (name) => (/\.json$/i.test(name) ? "probe" : /\.csv$/i.test(name) ? "poses" : "clip");
+const kindOf = (name) =>
+  /\.json$/i.test(name) ? "probe" : /\.csv$/i.test(name) ? "poses" : "clip";
 
 /** Each file with those that belong to it, such as poses.csv with poses.json. */
 function bundled(files, kind) {
-  return files.filter((file) => !files.some((lead) => accompanies(file, lead))).map((lead) => ({
-    name: lead.name,
-    kind: kind ?? kindOf(lead.name),
-    files: [lead, ...files.filter((other) => accompanies(other, lead))],
-  }));
+  return files
+    .filter((file) => !files.some((lead) => accompanies(file, lead)))
+    .map((lead) => ({
+      name: lead.name,
+      kind: kind ?? kindOf(lead.name),
+      files: [lead, ...files.filter((other) => accompanies(other, lead))],
+    }));
 }
 
 /** Let the user choose files of a kind: clip, probe or poses. */
@@ -64,10 +71,13 @@ function adopt(added) {
     if (added.length) report({ message: "Open a clip first." });
     return;
   }
-  set({ files: { ...state.files, ...Object.fromEntries(added.map((one) => [one.file, one.facts])) } });
+  set({
+    files: { ...state.files, ...Object.fromEntries(added.map((one) => [one.file, one.facts])) },
+  });
   if (!state.work) begin({ clips });
   else if (clips.length) addClips(clips);
-  for (const { file, facts } of added.filter((one) => !one.clip)) changeScale({ [facts.kind]: file });
+  for (const { file, facts } of added.filter((one) => !one.clip))
+    changeScale({ [facts.kind]: file });
 }
 
 function addClips(clips) {
@@ -82,8 +92,16 @@ function addClips(clips) {
 async function dropped(transfer) {
   const entries = [...transfer.items].map((item) => item.webkitGetAsEntry());
   const plain = [...transfer.files].filter((_, at) => !entries[at]?.isDirectory);
-  const folders = await Promise.all(entries.filter((entry) => entry?.isDirectory).map(
-    async (entry) => ({ name: entry.name, kind: "clip", isFolder: true, files: await filesIn(entry) })));
+  const folders = await Promise.all(
+    entries
+      .filter((entry) => entry?.isDirectory)
+      .map(async (entry) => ({
+        name: entry.name,
+        kind: "clip",
+        isFolder: true,
+        files: await filesIn(entry),
+      })),
+  );
   return [...bundled(plain), ...folders];
 }
 

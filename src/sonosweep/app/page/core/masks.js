@@ -52,11 +52,18 @@ export function pathThrough(points, isClosed = true) {
  * The shape is the polygon of its `points`, or with a `radius` the stroke through them.
  */
 export function painted(mask, { points, radius = 0, erases = false }, frame) {
-  const corners = mask ? [[mask.left, mask.top], [mask.left + mask.width, mask.top + mask.height]] : [];
+  const corners = mask
+    ? [
+        [mask.left, mask.top],
+        [mask.left + mask.width, mask.top + mask.height],
+      ]
+    : [];
   const [[left, right], [top, bottom]] = [frame.width, frame.height].map((side, axis) => {
     const places = [...points, ...corners].map((point) => point[axis]);
-    return [Math.max(Math.floor(Math.min(...places) - radius), 0),
-      Math.min(Math.ceil(Math.max(...places) + radius) + 1, side)];
+    return [
+      Math.max(Math.floor(Math.min(...places) - radius), 0),
+      Math.min(Math.ceil(Math.max(...places) + radius) + 1, side),
+    ];
   });
   const box = { left, top, width: right - left, height: bottom - top };
   if (box.width <= 0 || box.height <= 0) return mask;
@@ -100,7 +107,8 @@ export function edgeOf(mask) {
 function* loopsOf(mask) {
   const { left, top, width, height } = mask;
   const [pixels, passed] = [pixelsOf(mask), new Uint8Array(width * height)];
-  const isSet = (x, y) => x >= 0 && x < width && pixels[Math.floor(y) * width + Math.floor(x)] === 1;
+  const isSet = (x, y) =>
+    x >= 0 && x < width && pixels[Math.floor(y) * width + Math.floor(x)] === 1;
   for (let start = 0; start < pixels.length; start++) {
     if (!pixels[start] || passed[start] || (start >= width && pixels[start - width])) continue;
     const loop = [];
@@ -116,5 +124,9 @@ function* loopsOf(mask) {
   }
 }
 
-const smoothed = (loop) => loop.map((point, at) => point.map(
-  (value, axis) => (loop.at(at - 1)[axis] + value + loop[(at + 1) % loop.length][axis]) / 3));
+const smoothed = (loop) =>
+  loop.map((point, at) =>
+    point.map(
+      (value, axis) => (loop.at(at - 1)[axis] + value + loop[(at + 1) % loop.length][axis]) / 3,
+    ),
+  );

@@ -27,12 +27,23 @@ const FLAG = /(--[a-z]+(?:-[a-z]+)*|`[^`]+`)/;
 /** A finding or a refusal. `tone` is good, info, caution or poor. */
 export function note({ message, advice, frames }, tone = "caution") {
   const flags = `${message} ${advice}`.split(FLAG);
-  const controls = new Set(flags.filter((part) => Object.hasOwn(CONTROLS, part)).map((flag) => CONTROLS[flag]));
+  const controls = new Set(
+    flags.filter((part) => Object.hasOwn(CONTROLS, part)).map((flag) => CONTROLS[flag]),
+  );
   const links = state.work ? [...controls].map(linkToControl) : [];
   if (frames && state.step !== "clip") links.push(linkToFrame(frames[0]));
-  return h(`div.note.${tone}`, {}, icon(tone),
-    h("div", {}, h("p", {}, withCode(message)), advice && h("p.faint", {}, withCode(advice)),
-      h("div.links", {}, links)));
+  return h(
+    `div.note.${tone}`,
+    {},
+    icon(tone),
+    h(
+      "div",
+      {},
+      h("p", {}, withCode(message)),
+      advice && h("p.faint", {}, withCode(advice)),
+      h("div.links", {}, links),
+    ),
+  );
 }
 
 const withCode = (text) =>

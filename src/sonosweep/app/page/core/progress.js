@@ -35,7 +35,7 @@ function tell(...progress) {
 }
 
 function show(stage, done = 0, total = 0) {
-  $("progress-stage").textContent = isStopped ? "Stopping" : stage;
+  $("progress-stage").textContent = isStopped ? "Stopping" : stage || "Preparing";
   if (done > 0 && done < total) $("progress-bar").value = done / total;
   else $("progress-bar").removeAttribute("value");
 }

@@ -7,7 +7,12 @@ import { clipOf, isExamined, mainClip, readingOf, set, state, watch } from "./st
 /** All that the reconstruction rests on. Outlines and distances are no part of it. */
 function setup() {
   const { file, reading, scale } = mainClip();
-  return JSON.stringify([file, reading, scale, scale.cross.map((other) => clipOf(other).reading.frames)]);
+  return JSON.stringify([
+    file,
+    reading,
+    scale,
+    scale.cross.map((other) => clipOf(other).reading.frames),
+  ]);
 }
 
 let lookedUp = null; // the setup that state.reconstruction is for
@@ -22,7 +27,9 @@ function answerTo(path, body = state.work) {
 }
 
 export async function reconstruct() {
-  const found = await withProgress("Reconstructing", () => ask("POST", inStudy("reconstruct"), state.work));
+  const found = await withProgress("Reconstructing", () =>
+    ask("POST", inStudy("reconstruct"), state.work),
+  );
   adopt(found, setup());
 }
 
@@ -90,8 +97,11 @@ function nextTask() {
   const clip = mainClip();
   const outlined = clip.structures.filter((each) => each.outlines.length);
   const unmeasured = outlined.find((each) => state.measured[each.label]?.of !== each);
-  const unshaped = outlined.map((each) => state.measured[each.label]).find((each) => each?.lacksSurface);
-  const task = (!state.volume && volume) ||
+  const unshaped = outlined
+    .map((each) => state.measured[each.label])
+    .find((each) => each?.lacksSurface);
+  const task =
+    (!state.volume && volume) ||
     (state.distances?.of !== clip.distances && (() => distances(clip.distances))) ||
     (unmeasured && (() => numbers(unmeasured))) ||
     (unshaped && (() => surface(unshaped)));
@@ -112,7 +122,10 @@ async function settle() {
   if (state.step === "measure" && !state.reconstruction) set({ step: "scale" });
 }
 
-watch(() => [state.work, state.reconstruction], () => {
-  if (state.reconstruction && lookedUp !== setup()) adopt(null, null); // no number outlives its poses
-  settle();
-});
+watch(
+  () => [state.work, state.reconstruction],
+  () => {
+    if (state.reconstruction && lookedUp !== setup()) adopt(null, null); // no number outlives its poses
+    settle();
+  },
+);

@@ -68,7 +68,8 @@ export const shownFile = () => state.files[shownClip().file];
 
 /** As on the command line, a crossing clip has the pixel size and region of the measured one. */
 export const readingOf = (clip) => ({ ...mainClip().reading, frames: clip.reading.frames });
-export const isExamined = (clip) => state.examined[clip.file]?.of === JSON.stringify(readingOf(clip));
+export const isExamined = (clip) =>
+  state.examined[clip.file]?.of === JSON.stringify(readingOf(clip));
 
 /** The first frame that is used, and the one after the last. */
 export const usedFrames = (clip) => clip.reading.frames ?? [0, state.files[clip.file].frames];

@@ -9,17 +9,28 @@ export const colourOf = (label) => state.colours.labels[(label - 1) % state.colo
 export const structures = () => mainClip().structures;
 export const structureOf = (label) => structures().find((each) => each.label === label);
 export const chosen = () => structureOf(state.label) ?? structures().at(-1);
-export const outlineOn = (structure, frame) => structure?.outlines.find((each) => each.frame === frame);
+export const outlineOn = (structure, frame) =>
+  structure?.outlines.find((each) => each.frame === frame);
 export const canFollow = (structure) => Boolean(structure?.outlines.some((each) => each.is_drawn));
 
 /** The surface of each structure that has one, with its label. */
-export const surfaces = () => structures().filter((each) => each.outlines.length)
-  .map(({ label }) => ({ label, ...state.measured[label]?.surface })).filter((each) => each.points);
+export const surfaces = () =>
+  structures()
+    .filter((each) => each.outlines.length)
+    .map(({ label }) => ({ label, ...state.measured[label]?.surface }))
+    .filter((each) => each.points);
 
 export function blank() {
   let label = 1;
   while (structureOf(label)) label++;
-  return { label, name: `Structure ${label}`, outlines: [], doubts: null, is_vessel: false };
+  return {
+    label,
+    name: `Structure ${label}`,
+    outlines: [],
+    ends: [null, null],
+    doubts: null,
+    is_vessel: false,
+  };
 }
 
 /** Add a structure or replace the one with its label, and choose it. */
@@ -47,15 +58,24 @@ export function draw(frame, mask) {
   const structure = chosen() ?? blank();
   if (!mask && !outlineOn(structure, frame)) return;
   const others = structure.outlines.filter((each) => each.frame !== frame);
-  putOutlines(structure, mask ? [...others, { frame, mask, is_drawn: true }] : others);
+  const ends = structure.ends.map((at, end) => (isBeyond(structure, end, frame) ? null : at));
+  putOutlines({ ...structure, ends }, mask ? [...others, { frame, mask, is_drawn: true }] : others);
   if (mask) set({ focus: centreOf(mask) });
 }
 
-/** Erase the chosen structure's outlines on the frames that pass a test. */
-export function erase(isErased) {
-  const left = chosen()?.outlines.filter((each) => !isErased(each.frame));
-  if (left?.length !== chosen()?.outlines.length) putOutlines(chosen(), left);
+export const eraseHere = () => draw(state.frame, null);
+
+/** Make this frame the chosen structure's first (end 0) or last (end 1). Following stops there. */
+export function endHere(end) {
+  const structure = { ...chosen(), ends: chosen().ends.with(end, state.frame) };
+  putOutlines(
+    structure,
+    structure.outlines.filter(({ frame }) => !isBeyond(structure, end, frame)),
+  );
 }
+
+const isBeyond = ({ ends }, end, frame) =>
+  ends[end] !== null && (end ? frame > ends[1] : frame < ends[0]);
 
 /** The doubts about outlines that were found last as long as one of those does. */
 function putOutlines(structure, outlines) {
@@ -68,7 +88,7 @@ export async function grow([column, row]) {
   const structure = chosen()?.outlines.length === 0 ? chosen() : blank();
   const body = { work: state.work, seed: [state.frame, column, row] };
   const found = await withProgress("Finding its edge", () => ask("POST", inStudy("seed"), body));
-  put({ ...structure, ...found });
+  put({ ...structure, ...found, ends: [null, null] });
   set({ focus: [column, row] });
 }
 

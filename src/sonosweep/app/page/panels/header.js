@@ -8,7 +8,11 @@ import { chosen, structures, visit } from "../core/structures.js";
 import { canRedo, canUndo, keptSoFar, redo, undo } from "../core/work.js";
 
 export const STEPS = ["clip", "scale", "measure"];
-export const VERDICTS = { good: "No problem found", caution: "Read the notes", poor: "Too poor to measure" };
+export const VERDICTS = {
+  good: "No problem found",
+  caution: "Read the notes",
+  poor: "Too poor to measure",
+};
 
 export function goToStep(step) {
   if (step === "measure" && !state.reconstruction) return;
@@ -36,33 +40,52 @@ function showStatus(step, words, tone = "") {
   Object.assign($(`to-${step}`).querySelector("small"), { textContent: words, className: tone });
 }
 
-watch(() => [state.step], (now) => {
-  if (!now) return;
-  document.body.dataset.step = now;
-  [$("start").hidden, $("study").hidden] = [true, false];
-  for (const step of STEPS) {
-    $(`panel-${step}`).hidden = step !== now;
-    $(`to-${step}`).ariaCurrent = step === now ? "step" : null;
-  }
-});
-watch(() => [state.step, state.reconstruction, state.enlarged], (step, reconstruction, enlarged) => {
-  $("study").classList.toggle("has-volume", step !== "clip" && Boolean(reconstruction));
-  $("study").classList.toggle("enlarged", enlarged);
-  $("to-measure").disabled = $("save").disabled = !reconstruction;
-});
-watch(() => [state.work, state.examined, state.reconstruction], (_, examined, reconstruction) => {
-  const [start, stop] = usedFrames(mainClip());
-  const found = examined[mainClip().file];
-  if (found?.problem) showStatus("clip", "Needs attention", "poor");
-  else if (found && !found.spacing_mm) showStatus("clip", "Needs its pixel size", "caution");
-  else showStatus("clip", counted(stop - start, "frame"));
-  showStatus("scale", VERDICTS[reconstruction?.verdict] ?? "Not reconstructed", reconstruction?.verdict);
-  showStatus("measure", structures().length ? counted(structures().length, "structure") : "Nothing outlined");
-  [$("undo").disabled, $("redo").disabled] = [!canUndo(), !canRedo()];
-});
-watch(() => [state.kept], (kept) => {
-  $("kept").textContent = kept ? "Work kept" : "Not yet kept";
-});
+watch(
+  () => [state.step],
+  (now) => {
+    if (!now) return;
+    document.body.dataset.step = now;
+    [$("start").hidden, $("study").hidden] = [true, false];
+    for (const step of STEPS) {
+      $(`panel-${step}`).hidden = step !== now;
+      $(`to-${step}`).ariaCurrent = step === now ? "step" : null;
+    }
+  },
+);
+watch(
+  () => [state.step, state.reconstruction, state.enlarged],
+  (step, reconstruction, enlarged) => {
+    $("study").classList.toggle("has-volume", step !== "clip" && Boolean(reconstruction));
+    $("study").classList.toggle("enlarged", enlarged);
+    $("to-measure").disabled = $("save").disabled = !reconstruction;
+  },
+);
+watch(
+  () => [state.work, state.examined, state.reconstruction],
+  (_, examined, reconstruction) => {
+    const [start, stop] = usedFrames(mainClip());
+    const found = examined[mainClip().file];
+    if (found?.problem) showStatus("clip", "Needs attention", "poor");
+    else if (found && !found.spacing_mm) showStatus("clip", "Needs its pixel size", "caution");
+    else showStatus("clip", counted(stop - start, "frame"));
+    showStatus(
+      "scale",
+      VERDICTS[reconstruction?.verdict] ?? "Not reconstructed",
+      reconstruction?.verdict,
+    );
+    showStatus(
+      "measure",
+      structures().length ? counted(structures().length, "structure") : "Nothing outlined",
+    );
+    [$("undo").disabled, $("redo").disabled] = [!canUndo(), !canRedo()];
+  },
+);
+watch(
+  () => [state.kept],
+  (kept) => {
+    $("kept").textContent = kept ? "Work kept" : "Not yet kept";
+  },
+);
 
 for (const step of STEPS) $(`to-${step}`).onclick = () => goToStep(step);
 $("undo").onclick = undo;

@@ -24,7 +24,10 @@ $("save-form").onsubmit = async (event) => {
   const body = { work: state.work, name: $("save-name").value.trim() };
   try {
     const saved = await withProgress("Saving", () => ask("POST", inStudy("results"), body));
-    [$("saved-place").textContent, $("saved-commands").textContent] = [saved.folder, saved.commands];
+    [$("saved-place").textContent, $("saved-commands").textContent] = [
+      saved.folder,
+      saved.commands,
+    ];
     $("saved-report").href = saved.report;
     showPart(true);
   } catch (problem) {

@@ -2,7 +2,7 @@
 import { $, fill, h } from "../core/dom.js";
 import { dismiss } from "../core/messages.js";
 import { set, state, stepFrames } from "../core/state.js";
-import { erase, follow } from "../core/structures.js";
+import { eraseHere, follow } from "../core/structures.js";
 import { redo, undo } from "../core/work.js";
 import { cancelGesture, fit, isDrawing, zoomBy } from "../stage/stage.js";
 import { take, TOOLS } from "../stage/toolbar.js";
@@ -14,40 +14,61 @@ const stepBy = (frames) => () => {
   set({ playing: false });
   stepFrames(frames);
 };
-const eraseHere = () => erase((frame) => frame === state.frame);
 const toolRows = (step) =>
   TOOLS[step].map((tool) => [tool.title, tool.key.toUpperCase(), { [tool.key]: () => take(tool) }]);
 
 // Each row has what it does, its keys as they are shown, and the action of each key.
 const GROUPS = [
-  { title: "Anywhere", rows: [
-    ["Play or pause", "Space", { " ": press("play") }],
-    ["One frame back or on", "← →", { arrowleft: stepBy(-1), arrowright: stepBy(1) }],
-    ["Ten frames", "Shift ← →", { "shift+arrowleft": stepBy(-10), "shift+arrowright": stepBy(10) }],
-    ["First or last frame", "Home End", { home: stepBy(-Infinity), end: stepBy(Infinity) }],
-    ["Zoom in, out, or to fit", "+ − 0",
-      { "+": () => zoomBy(1.25), "=": () => zoomBy(1.25), "-": () => zoomBy(0.8), 0: fit }],
-    ["Go to a step", "1 2 3", Object.fromEntries(STEPS.map((step, at) => [at + 1, () => goToStep(step)]))],
-    ["Colour flow", "W", { w: press("flow") }],
-    ["Enlarge the planes and 3D", "V", { v: press("enlarge") }],
-    ["Undo", "Ctrl Z", { "ctrl+z": undo }],
-    ["Redo", "Ctrl Shift Z", { "ctrl+shift+z": redo, "ctrl+y": redo }],
-    ["Save", "Ctrl S", { "ctrl+s": press("save") }],
-  ] },
-  { title: "Clip", step: "clip", rows: [
-    ...toolRows("clip"),
-    ["Start at this frame", "I", { i: press("trim-start") }],
-    ["End at this frame", "O", { o: press("trim-stop") }],
-  ] },
-  { title: "Measure", step: "measure", rows: [
-    ...toolRows("measure"),
-    ["Size of the nudge", "[ ]", { "[": () => resizeBrush(0.8), "]": () => resizeBrush(1.25) }],
-    ["Follow", "F", { f: follow }],
-    ["New structure", "N", { n: press("add-structure") }],
-    ["Erase this frame’s outline", "Delete", { delete: eraseHere, backspace: eraseHere }],
-    ["Hide or show the outlines", "H", { h: () => set({ showsOutlines: !state.showsOutlines }) }],
-    ["Drop what is half drawn", "Esc", {}],
-  ] },
+  {
+    title: "Anywhere",
+    rows: [
+      ["Play or pause", "Space", { " ": press("play") }],
+      ["One frame back or on", "← →", { arrowleft: stepBy(-1), arrowright: stepBy(1) }],
+      [
+        "Ten frames",
+        "Shift ← →",
+        { "shift+arrowleft": stepBy(-10), "shift+arrowright": stepBy(10) },
+      ],
+      ["First or last frame", "Home End", { home: stepBy(-Infinity), end: stepBy(Infinity) }],
+      [
+        "Zoom in, out, or to fit",
+        "+ − 0",
+        { "+": () => zoomBy(1.25), "=": () => zoomBy(1.25), "-": () => zoomBy(0.8), 0: fit },
+      ],
+      [
+        "Go to a step",
+        "1 2 3",
+        Object.fromEntries(STEPS.map((step, at) => [at + 1, () => goToStep(step)])),
+      ],
+      ["Colour flow", "W", { w: press("flow") }],
+      ["Enlarge the planes and 3D", "V", { v: press("enlarge") }],
+      ["Undo", "Ctrl Z", { "ctrl+z": undo }],
+      ["Redo", "Ctrl Shift Z", { "ctrl+shift+z": redo, "ctrl+y": redo }],
+      ["Save", "Ctrl S", { "ctrl+s": press("save") }],
+    ],
+  },
+  {
+    title: "Clip",
+    step: "clip",
+    rows: [
+      ...toolRows("clip"),
+      ["Start at this frame", "I", { i: press("trim-start") }],
+      ["End at this frame", "O", { o: press("trim-stop") }],
+    ],
+  },
+  {
+    title: "Measure",
+    step: "measure",
+    rows: [
+      ...toolRows("measure"),
+      ["Size of the nudge", "[ ]", { "[": () => resizeBrush(0.8), "]": () => resizeBrush(1.25) }],
+      ["Follow", "F", { f: follow }],
+      ["New structure", "N", { n: press("add-structure") }],
+      ["Erase this frame’s outline", "Delete", { delete: eraseHere, backspace: eraseHere }],
+      ["Hide or show the outlines", "H", { h: () => set({ showsOutlines: !state.showsOutlines }) }],
+      ["Drop what is half drawn", "Esc", {}],
+    ],
+  },
 ];
 
 /** Shift is named only where it does not choose the character, as it does for + or ?. */
@@ -68,7 +89,9 @@ addEventListener("keydown", (event) => {
   if (key === "Escape") [dismiss, cancelGesture].forEach((act) => act());
   const isControlsOwn = target.matches(key === " " ? "button, summary, input" : "[type=range]");
   if (!state.step || isDrawing() || isControlsOwn) return;
-  const rows = GROUPS.filter(({ step = state.step }) => step === state.step).flatMap((group) => group.rows);
+  const rows = GROUPS.filter(({ step = state.step }) => step === state.step).flatMap(
+    (group) => group.rows,
+  );
   const act = Object.assign({}, ...rows.map((row) => row[2]))[nameOf(event)];
   if (!act) return;
   event.preventDefault();
@@ -76,12 +99,28 @@ addEventListener("keydown", (event) => {
 });
 
 // A control that was clicked gives the keyboard back, so that Space plays and does not click it again.
-addEventListener("click", ({ detail }) => {
-  if (detail && document.activeElement.matches("button, summary, [type=checkbox], [type=range]")) {
-    document.activeElement.blur();
-  }
-}, { capture: true });
+addEventListener(
+  "click",
+  ({ detail }) => {
+    if (
+      detail &&
+      document.activeElement.matches("button, summary, [type=checkbox], [type=range]")
+    ) {
+      document.activeElement.blur();
+    }
+  },
+  { capture: true },
+);
 
-fill($("shortcuts"), GROUPS.map(({ title, rows }) => h("div", {}, h("h3", {}, title),
-  rows.map(([words, keys]) => h("div.field", {}, words, h("kbd", {}, keys))))));
+fill(
+  $("shortcuts"),
+  GROUPS.map(({ title, rows }) =>
+    h(
+      "div",
+      {},
+      h("h3", {}, title),
+      rows.map(([words, keys]) => h("div.field", {}, words, h("kbd", {}, keys))),
+    ),
+  ),
+);
 $("help").onclick = () => $("keys-dialog").showModal();

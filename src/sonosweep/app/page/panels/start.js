@@ -16,18 +16,27 @@ export async function showStart() {
 function rowFor({ study, clips, structures, changed_s: changedS }) {
   const names = clips.join(", ");
   const forget = async () => {
-    const consequence = `The outlines on ${names} go, and so does sonosweep’s copy of any clip ` +
+    const consequence =
+      `The outlines on ${names} go, and so does sonosweep’s copy of any clip ` +
       "that you dropped. Your own files and saved results stay.";
     if (!(await confirmed("Delete this work?", consequence, "Delete"))) return;
     await ask("DELETE", `studies/${study}`);
     await showStart();
   };
-  return h("li.row", {},
-    h("a.row", { href: `#${study}` }, h("span.clipped", {}, names),
+  return h(
+    "li.row",
+    {},
+    h(
+      "a.row",
+      { href: `#${study}` },
+      h("span.clipped", {}, names),
       h("span.faint.end", {}, structures > 0 && counted(structures, "structure")),
-      h("span.faint", {}, WHEN.format(1000 * changedS))),
-    iconButton("trash", "Delete this work", forget));
+      h("span.faint", {}, WHEN.format(1000 * changedS)),
+    ),
+    iconButton("trash", "Delete this work", forget),
+  );
 }
 
 $("choose-clips").onclick = () => choose("clip");
-$("demo").onclick = () => addFiles("Simulating the demo’s clips", () => ask("POST", inStudy("demo")));
+$("demo").onclick = () =>
+  addFiles("Simulating the demo’s clips", () => ask("POST", inStudy("demo")));

@@ -27,7 +27,10 @@ export function pictureOf(frame) {
   if (decoded.size > MAX_DECODED) {
     const [[oldest, unused]] = decoded;
     decoded.delete(oldest);
-    unused.then((bitmap) => bitmap.close(), () => {});
+    unused.then(
+      (bitmap) => bitmap.close(),
+      () => {},
+    );
   }
   return picture;
 }
@@ -55,13 +58,16 @@ async function fetchAhead() {
   isFetchingAhead = false;
 }
 
-watch(() => [shownClip().file, state.showsFlow], (file, showsFlow) => {
-  source = {
-    path: inStudy(`files/${file}/frames`),
-    query: showsFlow ? "?flow" : "",
-    count: shownFile().frames,
-    fetched: new Map(),
-    decoded: new Map(),
-  };
-});
+watch(
+  () => [shownClip().file, state.showsFlow],
+  (file, showsFlow) => {
+    source = {
+      path: inStudy(`files/${file}/frames`),
+      query: showsFlow ? "?flow" : "",
+      count: shownFile().frames,
+      fetched: new Map(),
+      decoded: new Map(),
+    };
+  },
+);
 watch(() => [source, state.frame], fetchAhead);

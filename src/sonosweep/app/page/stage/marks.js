@@ -46,7 +46,14 @@ export function paintBox(pen, [left, top, right, bottom]) {
 /** Its ticks are centimetres, so they fall on the scanner's own if the distance is right. */
 export function paintRuler(pen, { column, rows, depth_mm: depthMm }) {
   const [top, bottom] = [Math.min(...rows), Math.max(...rows)];
-  pen.line([[column, top], [column, bottom]], RULER, { width: 1, dash: [2, 4], rim: "#0000" });
+  pen.line(
+    [
+      [column, top],
+      [column, bottom],
+    ],
+    RULER,
+    { width: 1, dash: [2, 4], rim: "#0000" },
+  );
   for (const row of rows) pen.tick([column, row], [14, 0], RULER);
   for (let mm = 10; mm < Math.min(depthMm, 1000); mm += 10) {
     pen.tick([column, top + ((bottom - top) * mm) / depthMm], [7, 0], RULER);

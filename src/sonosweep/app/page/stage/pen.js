@@ -23,7 +23,10 @@ export class Pen {
   stroke(path, colour, { width = 1.5, dash = [], rim = "#0009" } = {}) {
     const placed = this.#placed(path);
     this.context.setLineDash(dash);
-    for (const [strokeStyle, lineWidth] of [[rim, width + 1.5], [colour, width]]) {
+    for (const [strokeStyle, lineWidth] of [
+      [rim, width + 1.5],
+      [colour, width],
+    ]) {
       Object.assign(this.context, { strokeStyle, lineWidth, lineJoin: "round", lineCap: "round" });
       this.context.stroke(placed);
     }
@@ -42,7 +45,13 @@ export class Pen {
   /** A line through a point, reaching so far across and down the screen on either side. */
   tick([x, y], [across, down], colour) {
     const [dx, dy] = [across / this.screenFromFrame.a, down / this.screenFromFrame.d];
-    this.line([[x - dx, y - dy], [x + dx, y + dy]], colour);
+    this.line(
+      [
+        [x - dx, y - dy],
+        [x + dx, y + dy],
+      ],
+      colour,
+    );
   }
 
   handle(point, colour) {
@@ -73,7 +82,12 @@ export function scaleBar({ context, width, height }, pixelsPerMm) {
   const fits = (mm) => mm * pixelsPerMm <= Math.min(width / 3, 110);
   const mm = [100, 50, 20, 10, 5, 2, 1, 0.5].find(fits) ?? 0.1;
   context.fillStyle = "#000000b0";
-  context.fillRect(0, height - 25, 24 + mm * pixelsPerMm + context.measureText(`${mm} mm`).width, 25);
+  context.fillRect(
+    0,
+    height - 25,
+    24 + mm * pixelsPerMm + context.measureText(`${mm} mm`).width,
+    25,
+  );
   Object.assign(context, { fillStyle: "#c3ccd8", textAlign: "left", textBaseline: "middle" });
   context.fillRect(10, height - 14, mm * pixelsPerMm, 2);
   context.fillText(`${mm} mm`, 16 + mm * pixelsPerMm, height - 13);

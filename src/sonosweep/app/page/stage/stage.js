@@ -4,7 +4,15 @@
 import { $, clamp, cleared } from "../core/dom.js";
 import { report } from "../core/messages.js";
 import {
-  goToFrame, mainClip, set, shownClip, shownFile, state, stepFrames, throttled, watch,
+  goToFrame,
+  mainClip,
+  set,
+  shownClip,
+  shownFile,
+  state,
+  stepFrames,
+  throttled,
+  watch,
 } from "../core/state.js";
 import { pictureOf } from "./frames.js";
 import { paintMarks, paintRegion } from "./marks.js";
@@ -31,12 +39,16 @@ export function screenFromFrame() {
   const [box, aspect] = [fittedBox(), shownFile().pixel_aspect];
   const [width, height] = [overlay.clientWidth, overlay.clientHeight];
   const scale = zoom * Math.min((width - 24) / (box.width * aspect), (height - 24) / box.height);
-  return new DOMMatrix().translate(width / 2 + pan[0], height / 2 + pan[1]).scale(scale * aspect, scale)
+  return new DOMMatrix()
+    .translate(width / 2 + pan[0], height / 2 + pan[1])
+    .scale(scale * aspect, scale)
     .translate(0.5 - box.left - box.width / 2, 0.5 - box.top - box.height / 2);
 }
 
 function inFrame(event) {
-  const { x, y } = screenFromFrame().inverse().transformPoint({ x: event.offsetX, y: event.offsetY });
+  const { x, y } = screenFromFrame()
+    .inverse()
+    .transformPoint({ x: event.offsetX, y: event.offsetY });
   return [clamp(x, -0.5, shownFile().width - 0.5), clamp(y, -0.5, shownFile().height - 0.5)];
 }
 
@@ -85,8 +97,15 @@ function paintOver(pen) {
 function drawLoupe({ context, width, height }, matrix) {
   const { radius, power } = LOUPE;
   const [x, y] = new Pen(context, matrix).onScreen(pointer);
-  const centre = [x + (x > width / 2 ? -1.7 : 1.7) * radius, clamp(y, radius + 4, height - radius - 4)];
-  const enlarged = new DOMMatrix().translate(...centre).scale(power).translate(-x, -y).multiply(matrix);
+  const centre = [
+    x + (x > width / 2 ? -1.7 : 1.7) * radius,
+    clamp(y, radius + 4, height - radius - 4),
+  ];
+  const enlarged = new DOMMatrix()
+    .translate(...centre)
+    .scale(power)
+    .translate(-x, -y)
+    .multiply(matrix);
   const lens = new Path2D();
   lens.arc(...centre, radius, 0, 2 * Math.PI);
   context.save();
@@ -140,7 +159,8 @@ overlay.onpointerdown = (event) => {
   redrawMarks();
 };
 overlay.onpointermove = (event) => {
-  const pans = !gesture && overlay.hasPointerCapture(event.pointerId) && (event.buttons > 1 || !state.tool);
+  const pans =
+    !gesture && overlay.hasPointerCapture(event.pointerId) && (event.buttons > 1 || !state.tool);
   if (pans) {
     pan = [pan[0] + event.movementX, pan[1] + event.movementY];
     redraw();
@@ -167,7 +187,10 @@ overlay.onwheel = (event) => {
   event.preventDefault();
   const turn = clamp(event.deltaY, -WHEEL_PER_FRAME, WHEEL_PER_FRAME) / WHEEL_PER_FRAME;
   if (event.ctrlKey || event.metaKey) {
-    const about = [event.offsetX - overlay.clientWidth / 2, event.offsetY - overlay.clientHeight / 2];
+    const about = [
+      event.offsetX - overlay.clientWidth / 2,
+      event.offsetY - overlay.clientHeight / 2,
+    ];
     zoomBy(1.25 ** -turn, about);
   } else if (!gesture) {
     wheeled += turn;
@@ -177,15 +200,26 @@ overlay.onwheel = (event) => {
 };
 
 new ResizeObserver(redraw).observe(overlay);
-watch(() => [shownClip().file], () => { picture = null; });
-watch(() => [shownClip().file, state.step, state.reconstruction], () => {
-  goToFrame(state.frame);
-  fit();
-});
+watch(
+  () => [shownClip().file],
+  () => {
+    picture = null;
+  },
+);
+watch(
+  () => [shownClip().file, state.step, state.reconstruction],
+  () => {
+    goToFrame(state.frame);
+    fit();
+  },
+);
 watch(() => [shownClip().file, state.frame, state.showsFlow], showFrame);
 watch(() => [mainClip().reading, state.examined], redraw);
 watch(() => [state.work, state.distances, state.label, state.showsOutlines], redrawMarks);
-watch(() => [state.tool], (tool) => {
-  overlay.style.cursor = tool ? "crosshair" : "grab";
-  cancelGesture();
-});
+watch(
+  () => [state.tool],
+  (tool) => {
+    overlay.style.cursor = tool ? "crosshair" : "grab";
+    cancelGesture();
+  },
+);

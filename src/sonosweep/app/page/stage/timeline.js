@@ -1,7 +1,15 @@
 // Plays, scrubs and trims the clip, and shows on which frames each structure is outlined.
 import { $, clamp, cleared, fill, icon } from "../core/dom.js";
 import {
-  goToFrame, set, shownClip, shownFile, shownFrames, state, throttled, usedFrames, watch,
+  goToFrame,
+  set,
+  shownClip,
+  shownFile,
+  shownFrames,
+  state,
+  throttled,
+  usedFrames,
+  watch,
 } from "../core/state.js";
 import { colourOf, structures } from "../core/structures.js";
 import { changeReading } from "../core/work.js";
@@ -63,14 +71,22 @@ function paintOutlined(bar, first, stop) {
       const height = isDrawn ? Math.min(lane - 1, 14) : Math.min(lane / 2, 4);
       let span = 1;
       while (state.reconstruction?.statuses[frame - first + span] === "repeated") span++;
-      bar(colourOf(label), xOf(frame), Math.max(span * frameWidth() + 0.6, 2), middle - height / 2, height);
+      bar(
+        colourOf(label),
+        xOf(frame),
+        Math.max(span * frameWidth() + 0.6, 2),
+        middle - height / 2,
+        height,
+      );
     }
   });
 }
 
 function trimHandleAt(x) {
   if (state.step !== "clip") return -1;
-  return usedFrames(shownClip()).findIndex((frame, end) => Math.abs(x - xOf(frame) - (end ? 4 : -4)) < 7);
+  return usedFrames(shownClip()).findIndex(
+    (frame, end) => Math.abs(x - xOf(frame) - (end ? 4 : -4)) < 7,
+  );
 }
 
 let handle = -1;
@@ -88,7 +104,10 @@ canvas.onpointermove = ({ offsetX: x, pointerId }) => {
   } else {
     const [start, stop] = usedFrames(shownClip());
     const limits = handle ? [start + 1, shownFile().frames] : [0, stop - 1];
-    trimming = [start, stop].with(handle, clamp(Math.round(frameAt(x + (handle ? -4 : 4))), ...limits));
+    trimming = [start, stop].with(
+      handle,
+      clamp(Math.round(frameAt(x + (handle ? -4 : 4))), ...limits),
+    );
     goToFrame(trimming[handle] - handle);
     redraw();
   }
@@ -105,7 +124,8 @@ function play() {
   const [began, from] = [performance.now(), state.frame];
   const advance = () => {
     const [start, stop] = usedFrames(shownClip());
-    const frames = ((performance.now() - began) / 1000) * (shownFile().frames_per_s ?? USUAL_FRAMES_PER_S);
+    const frames =
+      ((performance.now() - began) / 1000) * (shownFile().frames_per_s ?? USUAL_FRAMES_PER_S);
     goToFrame(start + ((Math.max(from - start, 0) + Math.floor(frames)) % (stop - start)));
     playback = requestAnimationFrame(advance);
   };
@@ -113,15 +133,21 @@ function play() {
 }
 
 $("play").onclick = () => set({ playing: !state.playing });
-watch(() => [state.playing], (playing) => {
-  fill($("play"), icon(playing ? "pause" : "play"));
-  cancelAnimationFrame(playback);
-  if (playing) play();
-});
-watch(() => [state.frame, state.work, state.step, state.shown, state.reconstruction], () => {
-  const [first, stop] = shownFrames();
-  $("counter").textContent = `Frame ${state.frame - first} / ${stop - first - 1}`;
-  Object.assign(canvas, { ariaValueNow: state.frame - first, ariaValueMax: stop - first - 1 });
-  redraw();
-});
+watch(
+  () => [state.playing],
+  (playing) => {
+    fill($("play"), icon(playing ? "pause" : "play"));
+    cancelAnimationFrame(playback);
+    if (playing) play();
+  },
+);
+watch(
+  () => [state.frame, state.work, state.step, state.shown, state.reconstruction],
+  () => {
+    const [first, stop] = shownFrames();
+    $("counter").textContent = `Frame ${state.frame - first} / ${stop - first - 1}`;
+    Object.assign(canvas, { ariaValueNow: state.frame - first, ariaValueMax: stop - first - 1 });
+    redraw();
+  },
+);
 new ResizeObserver(redraw).observe(canvas);

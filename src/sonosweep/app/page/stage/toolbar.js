@@ -17,29 +17,44 @@ const USUAL_HINT = "Scroll to move through the frames. Ctrl and scroll zooms; dr
 
 /** While the clip is prepared, a tool can be put down again. */
 export function take(tool) {
-  if (shownClip() === mainClip()) set({ tool: state.step === "clip" && tool === state.tool ? null : tool });
+  if (shownClip() === mainClip())
+    set({ tool: state.step === "clip" && tool === state.tool ? null : tool });
 }
 
 function buttonFor(tool) {
   const title = `${tool.title} (${tool.key.toUpperCase()})`;
-  return h("button", { id: `tool-${tool.name}`, title, onclick: () => take(tool) },
-    icon(tool.icon), h("span", {}, tool.title));
+  return h(
+    "button",
+    { id: `tool-${tool.name}`, title, onclick: () => take(tool) },
+    icon(tool.icon),
+    h("span", {}, tool.title),
+  );
 }
 
 const usableTools = () => (shownClip() === mainClip() && TOOLS[state.step]) || TOOLS.scale;
 
-watch(() => [usableTools(), state.step], (tools, step) => {
-  fill($("tools"), tools.map(buttonFor));
-  if (!tools.includes(state.tool)) set({ tool: step === "measure" ? seed : null });
-});
-watch(() => [usableTools(), state.tool], (tools, tool) => {
-  for (const each of tools) $(`tool-${each.name}`).ariaPressed = each === tool;
-  $("hint").textContent = $("hint").title = tool?.hint ?? USUAL_HINT;
-});
-watch(() => [shownFile().has_flow, state.showsFlow], (hasFlow, showsFlow) => {
-  Object.assign($("flow"), { hidden: !hasFlow, ariaPressed: showsFlow });
-});
+watch(
+  () => [usableTools(), state.step],
+  (tools, step) => {
+    fill($("tools"), tools.map(buttonFor));
+    if (!tools.includes(state.tool)) set({ tool: step === "measure" ? seed : null });
+  },
+);
+watch(
+  () => [usableTools(), state.tool],
+  (tools, tool) => {
+    for (const each of tools) $(`tool-${each.name}`).ariaPressed = each === tool;
+    $("hint").textContent = $("hint").title = tool?.hint ?? USUAL_HINT;
+  },
+);
+watch(
+  () => [shownFile().has_flow, state.showsFlow],
+  (hasFlow, showsFlow) => {
+    Object.assign($("flow"), { hidden: !hasFlow, ariaPressed: showsFlow });
+  },
+);
 
 $("fit").onclick = fit;
 $("flow").onclick = () => set({ showsFlow: !state.showsFlow });
-$("brightness").oninput = ({ target }) => $("study").style.setProperty("--brightness", `brightness(${target.value})`);
+$("brightness").oninput = ({ target }) =>
+  $("study").style.setProperty("--brightness", `brightness(${target.value})`);

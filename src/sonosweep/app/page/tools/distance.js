@@ -32,7 +32,9 @@ export const distance = {
   /** A press on a mark moves it. */
   press(start) {
     const { distances } = mainClip();
-    const held = first ? -1 : distances.findIndex((marks) => marks.some((mark) => isAt(mark, start)));
+    const held = first
+      ? -1
+      : distances.findIndex((marks) => marks.some((mark) => isAt(mark, start)));
     const end = held < 0 ? 1 : distances[held].findIndex((mark) => isAt(mark, start));
     let marks = distances[held] ?? [first ?? markAt(start), markAt(start)];
     return {

@@ -14,14 +14,21 @@ function pointsOn({ centre, radii, turn }, count) {
   return Array.from({ length: count }, (_, at) => {
     const angle = (2 * Math.PI * at) / count;
     const [u, v] = [radii[0] * Math.cos(angle), radii[1] * Math.sin(angle)];
-    return [centre[0] + u * Math.cos(turn) - v * Math.sin(turn), centre[1] + u * Math.sin(turn) + v * Math.cos(turn)];
+    return [
+      centre[0] + u * Math.cos(turn) - v * Math.sin(turn),
+      centre[1] + u * Math.sin(turn) + v * Math.cos(turn),
+    ];
   });
 }
 
 const middleOf = (a, b) => [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2];
 
 function inBox(a, b) {
-  return { centre: middleOf(a, b), radii: [0, 1].map((axis) => Math.abs(a[axis] - b[axis]) / 2), turn: 0 };
+  return {
+    centre: middleOf(a, b),
+    radii: [0, 1].map((axis) => Math.abs(a[axis] - b[axis]) / 2),
+    turn: 0,
+  };
 }
 
 /** The ellipse with one of its four handles at a point. The opposite handle stays. */
@@ -43,7 +50,8 @@ export const ellipse = {
   hint: "Drag across the structure from corner to corner. The handles then stretch and turn it.",
 
   paint(pen) {
-    if (present() && state.showsOutlines) pointsOn(present(), 4).forEach((point) => pen.handle(point, inkColour()));
+    if (present() && state.showsOutlines)
+      pointsOn(present(), 4).forEach((point) => pen.handle(point, inkColour()));
   },
 
   press(start) {
@@ -55,7 +63,8 @@ export const ellipse = {
         if (handle >= 0) shape = pulled(old, handle, point);
         else shape = isNear(start, point) ? null : inBox(start, point);
       },
-      paint: (pen) => shape && pen.stroke(pathThrough(pointsOn(shape, CORNERS)), inkColour(), { dash: [5, 4] }),
+      paint: (pen) =>
+        shape && pen.stroke(pathThrough(pointsOn(shape, CORNERS)), inkColour(), { dash: [5, 4] }),
       end() {
         const mask = shape && painted(null, { points: pointsOn(shape, CORNERS) }, shownFile());
         if (!mask) return;

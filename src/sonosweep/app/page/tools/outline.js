@@ -14,7 +14,7 @@ export const seed = {
   title: "Click",
   icon: "seed",
   key: "c",
-  hint: "Click in the middle of a cyst, nodule or vessel, on a frame that shows it well.",
+  hint: "Click in the middle of a cyst, nodule or vessel, where it shows well.",
 
   /** A click in a structure chooses it, unless a new one is waiting for its outlines. */
   press(point) {

@@ -15,8 +15,10 @@ export const box = {
 
   press(start) {
     let corner = start;
-    const crop = () => [Math.min, Math.max].flatMap(
-      (pick) => [0, 1].map((axis) => Math.round(pick(start[axis], corner[axis]) + 0.5)));
+    const crop = () =>
+      [Math.min, Math.max].flatMap((pick) =>
+        [0, 1].map((axis) => Math.round(pick(start[axis], corner[axis]) + 0.5)),
+      );
     return {
       move(point) {
         corner = point;

@@ -17,7 +17,8 @@ function pixelOf([origin, across, down], place) {
 }
 
 /** Where the present frame lies, or null if that is not known. */
-export const presentFrame = () => state.reconstruction.frames[state.frame - usedFrames(mainClip())[0]] ?? null;
+export const presentFrame = () =>
+  state.reconstruction.frames[state.frame - usedFrames(mainClip())[0]] ?? null;
 
 /** Where the three planes meet: on the present frame, or else in the middle of the volume. */
 export function crossing() {
@@ -31,7 +32,8 @@ export function crossing() {
 export function goToPlace(place) {
   const { frames } = state.reconstruction;
   const away = frames.map((frame) =>
-    (frame ? Math.hypot(...minus(placeOf(frame, pixelOf(frame, place)), place)) : Infinity));
+    frame ? Math.hypot(...minus(placeOf(frame, pixelOf(frame, place)), place)) : Infinity,
+  );
   const nearest = away.reduce((best, each, at) => (each < away[best] ? at : best), 0);
   goToFrame(usedFrames(mainClip())[0] + nearest);
   set({ focus: pixelOf(frames[nearest], place), playing: false });

@@ -6,22 +6,32 @@ import { Pen, scaleBar } from "../stage/pen.js";
 import { crossing, goToPlace } from "./place.js";
 
 // The volume's axes that run across each view, down it, and through it.
-const PLANES = [[0, 1, 2], [2, 1, 0], [0, 2, 1]].map((axes, at) =>
-  ({ axes, canvas: $(`plane-${at}`), slice: new OffscreenCanvas(1, 1) }));
+const PLANES = [
+  [0, 1, 2],
+  [2, 1, 0],
+  [0, 2, 1],
+].map((axes, at) => ({ axes, canvas: $(`plane-${at}`), slice: new OffscreenCanvas(1, 1) }));
 const MARGIN = { side: 6, top: 28 };
 
 /** All three are at one scale, and the last has the sweep running up the screen. */
 function screenFromVoxel({ axes: [across, down], canvas }) {
   const { size } = state.reconstruction;
   const [width, height] = [canvas.clientWidth, canvas.clientHeight];
-  const scale = Math.min(...PLANES.flatMap(({ axes }) =>
-    [(width - 2 * MARGIN.side) / size[axes[0]], (height - 2 * MARGIN.top) / size[axes[1]]]));
-  return new DOMMatrix().translate(width / 2, height / 2).scale(scale, down === 2 ? -scale : scale)
+  const scale = Math.min(
+    ...PLANES.flatMap(({ axes }) => [
+      (width - 2 * MARGIN.side) / size[axes[0]],
+      (height - 2 * MARGIN.top) / size[axes[1]],
+    ]),
+  );
+  return new DOMMatrix()
+    .translate(width / 2, height / 2)
+    .scale(scale, down === 2 ? -scale : scale)
     .translate(0.5 - size[across] / 2, 0.5 - size[down] / 2);
 }
 
 function tint(pixels, at, rgba) {
-  for (let band = 0; band < 3; band++) pixels[at + band] += ((rgba[band] - pixels[at + band]) * rgba[3]) / 255;
+  for (let band = 0; band < 3; band++)
+    pixels[at + band] += ((rgba[band] - pixels[at + band]) * rgba[3]) / 255;
 }
 
 function sliced({ axes: [across, down, through], slice }, level) {
@@ -38,7 +48,9 @@ function sliced({ axes: [across, down, through], slice }, level) {
       if (flow && flow[voxel]) tint(pixels, at, state.colours.flow[flow[voxel]]);
     }
   }
-  Object.assign(slice, { width: image.width, height: image.height }).getContext("2d").putImageData(image, 0, 0);
+  Object.assign(slice, { width: image.width, height: image.height })
+    .getContext("2d")
+    .putImageData(image, 0, 0);
   return slice;
 }
 
@@ -52,7 +64,9 @@ function cut({ points, triangles }, [across, down, through], level) {
       const b = 3 * triangles[first + ((side + 1) % 3)];
       if (points[a + through] < level === points[b + through] < level) continue;
       const share = (level - points[a + through]) / (points[b + through] - points[a + through]);
-      const [x, y] = [across, down].map((axis) => points[a + axis] + share * (points[b + axis] - points[a + axis]));
+      const [x, y] = [across, down].map(
+        (axis) => points[a + axis] + share * (points[b + axis] - points[a + axis]),
+      );
       path[isStarted ? "lineTo" : "moveTo"](x, y);
       isStarted = true;
     }
@@ -62,7 +76,11 @@ function cut({ points, triangles }, [across, down, through], level) {
 
 function drawPlane(plane, place) {
   const [across, down, through] = plane.axes;
-  const [view, matrix, level] = [cleared(plane.canvas), screenFromVoxel(plane), Math.round(place[through])];
+  const [view, matrix, level] = [
+    cleared(plane.canvas),
+    screenFromVoxel(plane),
+    Math.round(place[through]),
+  ];
   const { size, voxel_mm: voxelMm } = state.reconstruction;
   view.context.save();
   view.context.transform(matrix.a, 0, 0, matrix.d, matrix.e, matrix.f);
@@ -71,8 +89,22 @@ function drawPlane(plane, place) {
 
   const pen = new Pen(view.context, matrix);
   const hairline = { width: 1, rim: "#0000" };
-  pen.line([[place[across], -0.5], [place[across], size[down] - 0.5]], "#3fd0c070", hairline);
-  pen.line([[-0.5, place[down]], [size[across] - 0.5, place[down]]], "#3fd0c070", hairline);
+  pen.line(
+    [
+      [place[across], -0.5],
+      [place[across], size[down] - 0.5],
+    ],
+    "#3fd0c070",
+    hairline,
+  );
+  pen.line(
+    [
+      [-0.5, place[down]],
+      [size[across] - 0.5, place[down]],
+    ],
+    "#3fd0c070",
+    hairline,
+  );
   for (const surface of state.showsOutlines ? surfaces() : []) {
     pen.stroke(cut(surface, plane.axes, level), colourOf(surface.label), { rim: "#0000" });
   }
@@ -87,14 +119,19 @@ const redraw = throttled(() => {
 });
 
 for (const plane of PLANES) {
-  const { canvas, axes: [across, down, through] } = plane;
+  const {
+    canvas,
+    axes: [across, down, through],
+  } = plane;
   canvas.onpointerdown = (event) => {
     canvas.setPointerCapture(event.pointerId);
     canvas.onpointermove(event);
   };
   canvas.onpointermove = (event) => {
     if (!canvas.hasPointerCapture(event.pointerId)) return;
-    const { x, y } = screenFromVoxel(plane).inverse().transformPoint({ x: event.offsetX, y: event.offsetY });
+    const { x, y } = screenFromVoxel(plane)
+      .inverse()
+      .transformPoint({ x: event.offsetX, y: event.offsetY });
     goToPlace(crossing().with(across, x).with(down, y));
   };
   canvas.onwheel = (event) => {
@@ -104,5 +141,15 @@ for (const plane of PLANES) {
   new ResizeObserver(redraw).observe(canvas);
 }
 
-watch(() => [state.volume, state.measured, structures(), state.frame, state.focus, state.showsOutlines,
-  state.showsFlow], redraw);
+watch(
+  () => [
+    state.volume,
+    state.measured,
+    structures(),
+    state.frame,
+    state.focus,
+    state.showsOutlines,
+    state.showsFlow,
+  ],
+  redraw,
+);

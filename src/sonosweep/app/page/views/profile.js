@@ -7,7 +7,12 @@ export function vesselProfile({ along_mm: along, diameter_mm: diameters, table }
     const { context, width, height } = cleared(canvas);
     const [widest, length, base] = [Math.max(...diameters), along.at(-1) - along[0], height - 18];
     const area = new Path2D();
-    along.forEach((mm, at) => area.lineTo((width * (mm - along[0])) / length, base - ((base - 20) * diameters[at]) / widest));
+    along.forEach((mm, at) =>
+      area.lineTo(
+        (width * (mm - along[0])) / length,
+        base - ((base - 24) * diameters[at]) / widest,
+      ),
+    );
     Object.assign(context, { strokeStyle: colour, lineWidth: 1.5, fillStyle: `${colour}26` });
     context.stroke(area);
     area.lineTo(width, base);
@@ -19,5 +24,10 @@ export function vesselProfile({ along_mm: along, diameter_mm: diameters, table }
     context.textAlign = "right";
     context.fillText(`${length.toFixed(0)} mm along it`, width, height - 4);
   });
-  return h("div", {}, canvas, table.map(([what, words]) => h("small", {}, `${what}: ${words}`)));
+  return h(
+    "div.vessel",
+    {},
+    canvas,
+    table.map(([what, words]) => h("div.field", {}, h("small", {}, what), h("output", {}, words))),
+  );
 }

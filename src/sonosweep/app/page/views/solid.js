@@ -47,13 +47,22 @@ function coarseFile({ grey }, { size, voxel_mm: voxelMm }) {
   }
   const mm = step * voxelMm;
   const turned = [mm, 0, 0, 0, 0, 0, mm, 0, 0, -mm, 0, 0, 0, 0, 0, 1];
-  return niivue.NVImage.createNiftiArray(sides, [mm, mm, mm], turned, UNSIGNED_BYTES, voxels).buffer;
+  return niivue.NVImage.createNiftiArray(sides, [mm, mm, mm], turned, UNSIGNED_BYTES, voxels)
+    .buffer;
 }
 
 function meshOf({ label, points, triangles }, mm) {
   const turned = points.map((_, at) => mm * [points[at], points[at + 1], -points[at - 1]][at % 3]);
   const colour = [1, 3, 5].map((at) => parseInt(colourOf(label).slice(at, at + 2), 16));
-  return new niivue.NVMesh(turned, triangles, "", new Uint8Array([...colour, 255]), 1, true, viewer.gl);
+  return new niivue.NVMesh(
+    turned,
+    triangles,
+    "",
+    new Uint8Array([...colour, 255]),
+    1,
+    true,
+    viewer.gl,
+  );
 }
 
 async function update() {
@@ -68,7 +77,10 @@ async function update() {
     shownVolume = volume;
   }
   const now = surfaces();
-  if (now.length !== shownSurfaces.length || now.some((each, at) => each.points !== shownSurfaces[at].points)) {
+  if (
+    now.length !== shownSurfaces.length ||
+    now.some((each, at) => each.points !== shownSurfaces[at].points)
+  ) {
     for (const old of viewer.meshes) old.unloadMesh(viewer.gl);
     viewer.meshes = now.map((surface) => meshOf(surface, reconstruction.voxel_mm));
     shownSurfaces = now;
@@ -84,12 +96,15 @@ function cutOpen(surface, size) {
 }
 
 function updateInTurn() {
-  queue = queue.then(update).catch((error) => {
-    console.warn(error);
-    $("no-solid").hidden = false;
-  }).finally(() => {
-    $("solid").ariaBusy = timer !== null;
-  });
+  queue = queue
+    .then(update)
+    .catch((error) => {
+      console.warn(error);
+      $("no-solid").hidden = false;
+    })
+    .finally(() => {
+      $("solid").ariaBusy = timer !== null;
+    });
 }
 
 /** Without a graphics card one picture can take a quarter of a second, so it waits for a pause. */
