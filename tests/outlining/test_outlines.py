@@ -186,6 +186,15 @@ def test_outlines_are_followed_to_the_ends_of_a_faint_nodule(frames):
     assert all(np.array_equal(outlines.mask(frame), inside[frame]) for frame in frames)
 
 
+def test_a_faint_nodule_does_not_spread_into_a_clearer_neighbour():
+    beside = Ellipsoid((22, 15, 14), (5, 2.5, 2.5), -9)
+    scan, inside = scanned(beside, Ellipsoid(MIDDLE, (5, 4.5, 5), -4.5, label=1))
+
+    outlines = follow_outlines(scan, np.array([19, 25, 30]), inside[[19, 25, 30]])
+
+    assert not outlines.mask(35)[:, 160:].any()
+
+
 def test_outlines_that_are_drawn_wide_are_followed_wide():
     scan, inside = scanned(nodule(-30))
     wide = ndimage.distance_transform_edt(~inside, (0.4, 0.15, 0.15)) < 0.5

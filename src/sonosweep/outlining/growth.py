@@ -91,8 +91,10 @@ def solid_in(field: Field, guide: Guide, dearness: float = 1.0) -> Bools:
         solid[z] = pruning.body(solid[z])
     solid = joined(solid | field.limits.inside, field.limits.inside)
 
-    wider = _spread(field, solid, sideways)
-    solid = pruning.without_neighbours(field, wider, solid, _WALLED / dearness**4)
+    # Beside a structure too faint to pay for itself, whatever does pay is something else.
+    if field.clarity > sideways / dearness:
+        wider = _spread(field, solid, sideways)
+        solid = pruning.without_neighbours(field, wider, solid, _WALLED / dearness**4)
     return pruning.without_holes(field, pruning.without_faint_limbs(field, solid))
 
 
