@@ -8,11 +8,14 @@ import clip_files as files
 import cv2
 import h5py
 import numpy as np
+import psutil
 import pytest
 import SimpleITK as sitk
 from PIL import Image
 
+import sonosweep
 from sonosweep import InputError, Sweep, read_sweep, write_sweep
+from sonosweep.io.images.labels import read_labels
 from sonosweep.io.sweeps import loading as stack
 
 FRAMES = files.texture(12)
@@ -256,3 +259,16 @@ def test_a_video_whose_end_was_never_written_is_refused(tmp_path):
 
     with pytest.raises(InputError, match="of its 40 frames"):
         read_sweep(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems count untouched memory")
+def test_blank_slices_of_labels_take_no_memory(tmp_path):
+    labels = np.zeros((800, 500, 500), np.uint8)
+    labels[::100, 200:300, 200:300] = 1
+    sonosweep.Image(labels, np.diag([0.1, 0.1, 1, 1])).save(tmp_path / "labels.nrrd")
+    before = psutil.Process().memory_info().rss
+
+    read = read_labels(tmp_path / "labels.nrrd").layers[0]
+
+    assert psutil.Process().memory_info().rss - before < labels.nbytes / 4
+    assert np.array_equal(read[::50], labels[::50])

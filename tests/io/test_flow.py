@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 import sonosweep
 from sonosweep import InputError, Sweep, Trajectory, compound, describe, read_sweep, reconstruct
 from sonosweep.cli.main import main
+from sonosweep.io.sweeps.flow import flow_in
 from sonosweep.simulation import stepped_path
 
 PIXEL_MM, STEP_MM, COUNT = 0.2, 0.15, 40
@@ -202,3 +203,16 @@ def test_a_real_clip_has_flow_only_in_its_colour_box(data):
     assert 30 < rows.min() < rows.max() < 275
     for name in ("I_000007.dcm", "examples_ybr_color.dcm", "clarius-ocular-short.mp4"):
         assert describe(data / "clips" / name)["flow_frames"] == 0
+
+
+def test_logos_in_opposite_corners_do_not_make_the_whole_screen_be_searched():
+    rgb = np.zeros((1080, 1920, 3), np.uint8)
+    rgb[20:60, 30:200], rgb[1000:1040, 1800:1900] = (20, 60, 220), (220, 20, 20)
+    overlay = rgb.any(axis=2) * np.uint8(255)
+
+    tracemalloc.start()
+    flow, peak = flow_in(rgb, overlay), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert flow is None
+    assert peak < 1.5 * overlay.size

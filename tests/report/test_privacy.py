@@ -257,3 +257,14 @@ def test_sharp_steps_are_those_of_their_definition():
 
     assert np.array_equal(sharp_steps(picture, 1), expected)
     assert np.array_equal(sharp_steps(picture, 4), np.reshape(expected, (2, 6, 4, 77)).sum(axis=2))
+
+
+def test_the_quick_first_test_clears_no_frame_in_which_the_search_finds_text(tissue, monkeypatch):
+    inks = [letters(font) * opacity for font in FONTS for opacity in np.linspace(0, 0.7, 8)]
+    stills = [written(*pair)[None] for pair in zip(tissue, inks, strict=True)]
+    quick = np.array([masks(still) for still in stills])
+
+    monkeypatch.setattr("sonosweep.core.strokes.may_reach", lambda *_: True)
+
+    assert np.array_equal(quick, [masks(still) for still in stills])
+    assert 5 < sum(mask.all() for mask in quick) < 19

@@ -13,12 +13,12 @@ import numpy as np
 
 from sonosweep.core import strokes
 from sonosweep.core.arrays import Bools, Bytes
-from sonosweep.core.strokes import CELL_PX
+from sonosweep.core.strokes import CELL_PX, halved
 from sonosweep.core.sweep import Box
 
 Where = tuple[slice, slice]  # rows and columns
 
-_SHRINKS = (1, 2, 4)  # large or blurred letters are small and sharp in a smaller picture
+_SHRINKS = (2, 4)  # large or blurred letters are small and sharp in a smaller picture
 _MIN_SIDE_PX = 45  # of a shrunk picture: room for a word and for what lies round it
 _LINE_PITCH = 9  # cells: the most from one line of a paragraph to the next
 
@@ -35,23 +35,24 @@ def find_text(picture: Bytes, shown: Bytes, noise: float = 1.0) -> list[Where]:
     boxes: list[Where] = []
     if min(picture.shape) < 4 * CELL_PX:
         return boxes
-    picture, shown = np.ascontiguousarray(picture), shown.copy()
+    picture = np.ascontiguousarray(picture)
     strokes.tone(picture.ravel())
-    for shrink in _SHRINKS:
+    shrinks = [1, *(each for each in _SHRINKS if min(picture.shape) >= each * _MIN_SIDE_PX)]
+    if not strokes.may_reach(_WORD_STARTS, picture, shown, noise, len(shrinks)):
+        return boxes
+    shown = shown.copy()
+    for shrink in shrinks:
         for left, top, right, bottom in _lines(picture, shown, noise):
             shown[top:bottom, left:right] = 0
             side = shrink * CELL_PX
             boxes.append(np.s_[top * side : bottom * side, left * side : right * side])
-        if min(picture.shape) < 2 * _MIN_SIDE_PX or shrink == _SHRINKS[-1]:
-            break
-        picture, shown = _half(picture), _half(shown)
+        picture, shown = halved(picture), halved(shown)
     return boxes
 
 
 def cells_of(mask: Bools) -> Bytes:
     """How much of each cell a mask covers, from 0 to 255."""
-    covered = mask.view(np.uint8) * np.uint8(255)
-    return _half(_half(covered)) if min(mask.shape) >= CELL_PX else covered
+    return halved(halved(np.ascontiguousarray(mask) * np.uint8(255)))
 
 
 def _lines(picture: Bytes, shown: Bytes, noise: float) -> Iterator[Box]:
@@ -78,9 +79,3 @@ def _lines(picture: Bytes, shown: Bytes, noise: float) -> Iterator[Box]:
         runs = np.split(inked, np.flatnonzero(np.diff(inked) > 2 * reach) + 1)
         first, last = next((int(run[0]), int(run[-1])) for run in runs if run[-1] >= left)
         yield max(first - reach, 0), max(top - 2, 0), last + 1 + reach, top + height + 1
-
-
-def _half(picture: cv2.typing.MatLike) -> Bytes:
-    rows, cols = (side // 2 for side in picture.shape)
-    even = picture[: 2 * rows, : 2 * cols]
-    return np.asarray(cv2.resize(even, (cols, rows), interpolation=cv2.INTER_AREA), np.uint8)

@@ -25,6 +25,36 @@ def tone(levels: Bytes) -> None:
 
 
 @kernel
+def may_reach(least: float, picture: Bytes, shown: Bytes, noise: float, sizes: int) -> bool:
+    """False if no shown cell's `lettering` can be over `least`, in so many ever halved sizes.
+
+    This clears nearly every frame in one call. It leaves out the median round each cell, which
+    could only raise the usual level.
+    """
+    cells = 0
+    for _ in range(sizes):
+        sides, level = cell_steps(picture)
+        usual = usual_level(level, np.zeros(level.shape, np.float32), shown)
+        scores, seen = lettering(sides, usual, noise).ravel(), shown.ravel()
+        for at in range(len(scores)):
+            cells += (scores[at] > least) & (seen[at] > 127)
+        picture, shown = halved(picture), halved(shown)
+    return cells > 0
+
+
+@kernel
+def halved(picture: Bytes) -> Bytes:
+    """The means of blocks of 2 x 2 pixels."""
+    half = np.zeros((picture.shape[0] // 2, picture.shape[1] // 2), np.uint8)
+    for row in range(half.shape[0]):
+        upper, lower = picture[2 * row], picture[2 * row + 1]
+        for col in range(half.shape[1]):
+            total = upper[2 * col] + upper[2 * col + 1] + lower[2 * col] + lower[2 * col + 1]
+            half[row, col] = np.uint16(total + 2) >> 2
+    return half
+
+
+@kernel
 def sharp_steps(picture: Bytes, joined_rows: int) -> Bytes:
     """How sharply the picture rises, and falls, from each column to the next: (2, rows, cols).
 

@@ -98,6 +98,8 @@ def _split(path: Path, lines: list[str], separator: str) -> Iterator[TableRow]:
 
 def _refuse_mixed_marks(rows: list[TableRow]) -> None:
     """Beside 0.5, the cell 1,234 may be a thousand; so may 1.234 beside 0,5."""
+    if not any("," in cell for row in rows for cell in row.cells):
+        return
     numbers = [(r, c) for r in rows if r.is_numeric for c in r.cells if _NUMBER.fullmatch(c)]
     comma, point = (next((pair for pair in numbers if mark in pair[1]), None) for mark in ",.")
     if comma and point:

@@ -58,7 +58,8 @@ class FrameDownsampler:
     def __call__(self, frame: Bytes, shareable: Bools, words: Words) -> None:
         """Pack each cell's grey level and state into `words`, which has a border of one cell."""
         shown = self._cut(shareable.view(np.uint8))
-        pixels = self._cut(frame) * shown
+        pixels, shown_px = self._cut(frame), cv2.countNonZero(shown)
+        pixels = pixels if shown_px == shown.size else pixels * shown
         grey, states = np.zeros(self.shape, np.uint8), self._states.copy()
         if self._brightest:
             cols, rows = self._block
@@ -72,7 +73,7 @@ class FrameDownsampler:
         for find in (self._black_from_edge, self._dim_from_edge):
             if self._finds_shadows and (shadow := find(grey)) is not None:
                 states[shadow & (states != OUTSIDE)] = SHADOW
-        if cv2.countNonZero(shown) < self._area_px:
+        if shown_px < self._area_px:
             states[self._cells_near(self._mask * (1 - shown))] = OUTSIDE
         pack(flat, states.reshape(-1), words.reshape(-1))
 
