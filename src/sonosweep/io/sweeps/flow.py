@@ -132,7 +132,8 @@ def _is_red_or_blue(colours: np.ndarray, saturation: Bytes) -> bool:
 def _signed_strength(colours: np.ndarray) -> FlowPicture:
     """Maps run from dark to bright red and on to yellow, and from blue to cyan or green."""
     red, green, blue = colours.T
-    strength = ((colours.sum(axis=1) - colours.min(axis=1)) * STRONGEST / 510).round().clip(1)
+    two_brightest = red + green + blue - np.minimum(np.minimum(red, green), blue)
+    strength = (two_brightest * STRONGEST / 510).round().clip(1)
     is_warm = (red > 0.7 * blue) & (red > 0.6 * green)  # power Doppler starts from purple
     return np.asarray(np.where(is_warm, strength, -strength), np.int8)
 
