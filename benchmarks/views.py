@@ -16,7 +16,7 @@ from sonosweep.core.geometry import invert
 from sonosweep.evaluation.errors import frame_errors_mm
 from sonosweep.simulation import CLINICAL, Scanner, hand_steps, handheld_path, second_view
 from sonosweep.tracking.options import TrackingOptions
-from sonosweep.tracking.views.link import Failure, places, tie
+from sonosweep.tracking.views.link import Failure, judged, places
 from sonosweep.tracking.views.member import Member, measured_view
 from sonosweep.tracking.views.stack import side_mm
 from sonosweep.workflows.options import MotionEvidence
@@ -131,8 +131,9 @@ def unrelated(paths: list[Path]) -> None:
             stills = (other[number : number + 1] for number in len(other) * np.arange(1, 4) // 4)
             for view in (other, *stills):
                 moving = _member(view, fixed.view.side_mm).view
-                best = list(places(fixed.view, moving))[-1][:1]
-                tied = not isinstance(tie(fixed.view, moving, True), Failure)
+                rounds = list(places(fixed.view, moving))
+                tied = any(not isinstance(judged(each, True), Failure) for each in rounds)
+                best = rounds[-1][:1]
                 results += [(tied, each.seen.score, each.seen.landmark_score) for each in best]
         if results:
             tied, scores, landmarks = np.transpose(results)

@@ -1,4 +1,4 @@
-"""From a clip to a nodule's volume, on the files that `sonosweep demo` writes.
+"""From two clips to a nodule's volume, on the files that `sonosweep demo` writes.
 
     sonosweep demo -o sonosweep-demo
     python examples/measure_a_nodule.py sonosweep-demo
@@ -15,13 +15,10 @@ import sonosweep
 demo = Path(sys.argv[1] if len(sys.argv) > 1 else "sonosweep-demo")
 results = demo / "example"
 
-# Calibrate once for each probe and setting, here on a phantom scanned in steps of 0.1 mm.
-probe = sonosweep.calibrate(demo / "phantom.nrrd", step_mm=0.1)
-print(probe)
-
-# Find the poses from the pixels. Speckle cannot tell forwards from backwards, so say which.
+# Find the poses from the pixels. The second clip crosses the first, which gives the scale.
+# Speckle cannot tell forwards from backwards, so say which.
 sweep = sonosweep.read_sweep(demo / "sweep.nrrd")
-trajectory = sonosweep.track(sweep, probe, direction="forward")
+trajectory = sonosweep.track(sweep, cross=demo / "sweep-2.nrrd", direction="forward")
 print(sweep, trajectory, *trajectory.findings, sep="\n")
 
 # A slice of the poses keeps their errors, so it knows its own length's deviation.
@@ -32,13 +29,17 @@ volume = sonosweep.compound(sweep, trajectory, voxel_mm=0.25)
 volume.save(results / "volume.nii.gz", overwrite=True)
 print(volume)
 
-# Measure the outlines that were drawn on the frames. The interval includes the poses' errors.
-measured = sonosweep.measure(sweep, trajectory, demo / "labels.nrrd")
+# Grow the nodule from a point (frame, column, row). The interval includes the poses' errors.
+measured = sonosweep.measure(sweep, trajectory, seeds=[(100, 140, 120)])
 print(measured)
 
 # This sweep is simulated, so the truth is known.
 evaluation = sonosweep.evaluate(trajectory, demo / "truth.csv")
 print(evaluation)
+
+# For clips that have no crossing view, calibrate once for each probe and setting.
+probe = sonosweep.calibrate(demo / "phantom.nrrd", step_mm=0.1)
+print(probe, sonosweep.track(sweep, probe), sep="\n")
 
 for value in (probe, sweep, trajectory, volume, measured, evaluation):
     value.plot().savefig(results / f"{type(value).__name__.lower()}.png")

@@ -47,23 +47,30 @@ class Place:
 
 
 def tie(fixed: View, moving: View, only_helps: bool) -> list[Arrangement] | Failure:
-    """The one way in which the moving view lies in the fixed sweep, or why there is none.
+    """The one way in which the moving view lies in the fixed sweep, or why there is none."""
+    failure = Failure.UNLIKE
+    for found in places(fixed, moving):
+        if not isinstance(verdict := judged(found, only_helps), Failure):
+            return verdict
+        failure = max(failure, verdict)
+    return failure
+
+
+def judged(found: list[Place], only_helps: bool) -> list[Arrangement] | Failure:
+    """The best place, if it is clear.
 
     A view that `only_helps` may have close rivals, which follow the best, as long as they give the
     sweep nearly the same shape. A round nodule, for one, looks alike on either side of its middle.
     """
-    failure = Failure.UNLIKE
-    for found in filter(None, places(fixed, moving)):
-        if found[0].seen.score < _LEAST_SCORE:
-            continue
-        close = [each.arrangement for each in found if _LEAD * each.merit >= found[0].merit]
-        shapes = np.array([each.numbers[FIXED][[LOG_LENGTH, FAN]] for each in close])
-        agree = (abs(shapes - shapes[0]) < _SAME_SHAPE).all()
-        harmless = only_helps and agree and all(each.is_crossing for each in close)
-        if (len(close) == 1 or harmless) and found[0].seen.landmark_score > _LEAST_LANDMARKS:
-            return close if abs(close[0].numbers[STRAIN]) < _MAX_STRAIN else Failure.OTHER_SIZE
-        failure = Failure.AMBIGUOUS
-    return failure
+    if not found or found[0].seen.score < _LEAST_SCORE:
+        return Failure.UNLIKE
+    close = [each.arrangement for each in found if _LEAD * each.merit >= found[0].merit]
+    shapes = np.array([each.numbers[FIXED][[LOG_LENGTH, FAN]] for each in close])
+    agree = (abs(shapes - shapes[0]) < _SAME_SHAPE).all()
+    harmless = only_helps and agree and all(each.is_crossing for each in close)
+    if (len(close) > 1 and not harmless) or found[0].seen.landmark_score < _LEAST_LANDMARKS:
+        return Failure.AMBIGUOUS
+    return close if abs(close[0].numbers[STRAIN]) < _MAX_STRAIN else Failure.OTHER_SIZE
 
 
 def places(fixed: View, moving: View) -> Iterator[list[Place]]:
