@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 
 from sonosweep.core.arrays import Floats, Ints, Singles
 from sonosweep.probe.curve import decorrelation, require
@@ -78,6 +77,8 @@ class PsdModel:
 
     def _interpolated(self, patch: int) -> tuple[Floats, Floats, Floats]:
         """Distances from zero on, with the patch's mean correlation and its deviation at each."""
+        from scipy.interpolate import PchipInterpolator  # slow to load, and only `psd` needs it
+
         known_mm, density = self.distances_mm, self.densities[patch]
         lost = np.maximum.accumulate(1 - density.mean)
         # Close in, the lost correlation is the noise plus a term in the distance squared.
