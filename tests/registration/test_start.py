@@ -145,3 +145,12 @@ def test_a_start_beside_the_full_image_is_not_found(part, plane):
     location = locate(part, plane, start=rigid(shift_mm=(900, 0, 0)))
 
     assert location.verdict == "not_found"
+
+
+def test_a_start_does_not_make_a_weak_match_that_is_everywhere_a_place():
+    grain = np.random.default_rng(0).normal(0, 2, (50, 50))
+    part = picture((50, 50), POSE, field=lambda p: tissue(p % 60) + grain)
+
+    location = locate(part, picture((240, 240), field=lambda p: tissue(p % 60)), start=POSE)
+
+    assert location.verdict == "not_found"

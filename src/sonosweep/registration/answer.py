@@ -7,6 +7,7 @@ import numpy as np
 from sonosweep.core.findings import Finding
 from sonosweep.core.geometry import invert
 from sonosweep.registration import causes
+from sonosweep.registration.evidence import are_far
 from sonosweep.registration.modality import Modality, ModalityChoice
 from sonosweep.registration.result import Generation, Verdict
 from sonosweep.registration.search.global_search import FLAWLESS, global_search
@@ -15,8 +16,9 @@ from sonosweep.registration.search.problem import RegistrationProblem
 from sonosweep.registration.search.random import RandomSearch, random_search, suitable_similarity
 from sonosweep.registration.search.refine import RigidRefiner
 from sonosweep.registration.similarity import Fits
-from sonosweep.registration.verdict import is_stronger
+from sonosweep.registration.verdict import RIVALS, is_stronger
 
+_TWINS, _CROWD_LEAD = 2, 1.3  # so many places may equal the one at a start, but no more
 _WHOLE = 0.9  # a smaller overlap is worth a finding
 
 
@@ -45,15 +47,17 @@ def search(
 
     if outcome.mirrored:
         return refusal(causes.MIRRORED)
-    found = outcome.verdict == "found"
-    if len(fits.poses) and (stretch := better_stretch(refiner, fits, found=found)) is not None:
+    found, pose, improvable = outcome.verdict == "found", present[0], len(fits.poses) > 0
+    if outcome.verdict != "not_found":
+        pose, improvable = polish(refiner, fits)
+    if improvable and (stretch := better_stretch(refiner, fits, found=found)) is not None:
         return refusal(causes.stretched(stretch))
     if outcome.verdict == "not_found":
         full = problem.full.grid
         full_radius_mm = np.linalg.norm(full.size * full.spacing_mm) / 12**0.5
         too_large = problem.shape.radius_mm > 1.2 * full_radius_mm
         return refusal(causes.TOO_LARGE if too_large else causes.NOT_FOUND)
-    fits.poses[0] = polish(refiner, fits)
+    fits.poses[0] = pose
     if not found:
         return Answer(refiner, fits, "ambiguous", (causes.AMBIGUOUS,))
     if not refiner.allows(fits.poses[:1])[0]:  # it was a flank of a place beyond the bounds
@@ -68,10 +72,10 @@ def beside_the_rest(near: Answer, wide: RegistrationProblem, modality: ModalityC
         return near
     far, problem = search(wide, modality), near.refiner.problem
     best, own = far.fits.poses[:1], near.fits.poses[:1]
-    if (
-        near.refiner.allows(best)[0]
-        or problem.shape.distances_mm(best, own[0])[0] < problem.step_mm
-    ):
+    if near.verdict == "found" and not _leads_the_crowd(near, far):
+        near = replace(near, verdict="not_found", findings=(causes.NOT_FOUND,))
+    beside = problem.shape.distances_mm(best, own[0])[0] < problem.step_mm
+    if beside or near.refiner.allows(best)[0]:
         return far if far.verdict == "found" else near
     if causes.MIRRORED in far.findings:
         return replace(near, verdict="not_found", findings=far.findings)
@@ -86,6 +90,18 @@ def beside_the_rest(near: Answer, wide: RegistrationProblem, modality: ModalityC
     rows = np.arange(len(near.fits.poses))
     fits = Fits.joined([near.fits.take(rows[:1]), rival, near.fits.take(rows[1:])])
     return Answer(near.refiner, fits, "not_found", (causes.BETTER_ELSEWHERE,))
+
+
+def _leads_the_crowd(near: Answer, far: Answer) -> bool:
+    """Whether a weak match beats the wrong places of the whole image, which are luckier."""
+    if near.fits.scores[0] >= near.refiner.limits.sure:
+        return True
+    wide, own = far.refiner.problem, near.fits.poses[0]
+    others = far.fits.poses[are_far(wide, far.fits.poses, own)][:RIVALS]
+    refiner = RigidRefiner(wide, near.refiner.modality)
+    ranked = refiner.ranked(refiner.assess(others, refine=True))
+    crowd = ranked.take(np.arange(len(ranked.poses))[_TWINS:])
+    return is_stronger(near.fits.take(np.arange(1)), crowd, _CROWD_LEAD)
 
 
 def by_random_search(

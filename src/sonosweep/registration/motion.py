@@ -36,9 +36,8 @@ def strains(motion: Motion, axes: Floats) -> Floats:
 
 def generators(strains: Floats, radius_mm: float, *, planar: bool) -> Floats:
     """Rigid motions and then the strains, each in units that move the part about a millimetre."""
-    result = np.concatenate([RIGID[: 3 if planar else 6], strains])
-    result[:, :, :3] /= radius_mm
-    return result
+    scales = np.array([1 / radius_mm] * 3 + [1.0])
+    return np.asarray(np.concatenate([RIGID[: 3 if planar else 6], strains]) * scales)
 
 
 def stretches(poses: Floats) -> Floats:

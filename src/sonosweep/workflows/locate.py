@@ -202,7 +202,7 @@ def summary(location: Location) -> dict[str, Any]:
 
 def _inherited(images: tuple[Image, Image]) -> list[Finding]:
     """A place in, or of, one of our own volumes is no surer than that volume."""
-    doubts = [VolumeUncertainty.from_header(image.metadata) for image in images]
+    doubts = [VolumeUncertainty.from_header(image.metadata) for image in images if image.metadata]
     findings = [finding for each in doubts for finding in each.findings()]
     if not all(each.mirror_settled for each in doubts):
         message = "One of the images is a volume that may be mirrored, and so may this place."

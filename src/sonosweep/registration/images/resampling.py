@@ -9,8 +9,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sonosweep.core.arrays import Bools, Floats, Singles
+from sonosweep.core.arrays import Bools, Floats, Ints, Singles
 from sonosweep.core.geometry import transform_points
+from sonosweep.core.kernels import kernel
 from sonosweep.registration.images import filters
 
 _KNOWN_SHARE = 0.7  # of a blur's weight must fall on known values for its result to be known
@@ -34,11 +35,11 @@ class SampledImage:
 
     @cached_property
     def spacing_mm(self) -> Floats:
-        return np.asarray(np.sqrt((self.world_from_index[:3, :3] ** 2).sum(axis=0)))
+        return np.array([math.hypot(*axis) for axis in self.world_from_index[:3, :3].T.tolist()])
 
     @cached_property
     def index_from_world(self) -> Floats:
-        return np.asarray(np.linalg.inv(self.world_from_index), float)
+        return _inverse(np.ascontiguousarray(self.world_from_index, float))
 
     @cached_property
     def voxel_mm(self) -> float:
@@ -97,24 +98,20 @@ class SampledImage:
     def resampled(self, step_mm: ArrayLike, blur_mm: float) -> "SampledImage":
         """The same box, with nodes `step_mm` apart and a blur of `blur_mm` in all."""
         added_mm = max(blur_mm**2 - self.blur_mm**2, 0) ** 0.5
-        steps_mm, old_from_new, axes = np.full(3, step_mm).tolist(), np.eye(4), []
-        for axis, size in enumerate(self.values.shape[::-1]):
-            spacing, least = float(self.spacing_mm[axis]), min(size, 2)
-            stride = min(steps_mm[axis] / spacing, size / least)
-            count = max(round(size / stride), least) if size > 1 else 1
-            sigma = max(added_mm / spacing, 0.0 if stride == 1 else 0.45)  # enough to interpolate
-            axes.append((count, stride, sigma))
-            if size > 1:
-                old_from_new[axis, axis] = stride
-                old_from_new[axis, 3] = (size - 1 - (count - 1) * stride) / 2
-        counts, strides, sigmas = map(np.array, zip(*axes, strict=True))
-        if all(stride == 1 or count == 1 for count, stride, _ in axes):
+        counts, strides, sigmas, matrix = _layout(
+            np.ascontiguousarray(self.world_from_index, float),
+            self.size,
+            self.spacing_mm,
+            np.full(3, step_mm, float),
+            added_mm,
+        )
+        if strides.tolist() == [1, 1, 1]:
             values = self._filtered(lambda each: filters.blurred(each, sigmas), _KNOWN_SHARE)
         else:
             values = self._filtered(
                 lambda each: filters.resampled(each, counts, strides, sigmas), _KNOWN_SHARE
             )
-        return SampledImage(values, self.world_from_index @ old_from_new, blur_mm)
+        return SampledImage(values, matrix, blur_mm)
 
     def local_mean(self, sigma_mm: float) -> Singles:
         """The Gaussian-weighted mean of the known values round each node."""
@@ -169,3 +166,41 @@ class SampledImage:
             return mean(np.ascontiguousarray(self.values))
         filled, known = filters.split_known(np.ascontiguousarray(self.values))
         return filters.where_known(mean(filled), mean(known), share)
+
+
+@kernel
+def _layout(
+    matrix: Floats, size: Floats, spacing: Floats, steps: Floats, blur: float
+) -> tuple[Ints, Floats, Floats, Floats]:
+    """The count, stride and blur of new nodes along each axis, in old nodes, and their matrix."""
+    counts, strides, sigmas, new = np.ones(3, np.int64), np.ones(3), np.zeros(3), matrix.copy()
+    for axis in range(3):
+        if size[axis] > 1:
+            stride = strides[axis] = min(steps[axis] / spacing[axis], size[axis] / 2)
+            if abs(stride - 1) < 1e-9:
+                stride = strides[axis] = 1.0
+            counts[axis] = max(np.rint(size[axis] / stride), 2)
+            # A blur of 0.45 nodes is enough to interpolate.
+            sigmas[axis] = max(blur / spacing[axis], 0.0 if stride == 1 else 0.45)
+            first = (size[axis] - 1 - (counts[axis] - 1) * stride) / 2
+            for row in range(3):
+                new[row, 3] += matrix[row, axis] * first
+                new[row, axis] *= stride
+    return counts, strides, sigmas, new
+
+
+@kernel
+def _inverse(m: Floats) -> Floats:
+    """Of an affine matrix, by cofactors; a call to LAPACK costs as much as a small filter."""
+    result, determinant = np.zeros((4, 4)), 0.0
+    for i in range(3):
+        for j in range(3):
+            a, b, c, d = (j + 1) % 3, (j + 2) % 3, (i + 1) % 3, (i + 2) % 3
+            result[i, j] = m[a, c] * m[b, d] - m[a, d] * m[b, c]
+        determinant += m[0, i] * result[i, 0]
+    for i in range(3):
+        for j in range(3):
+            result[i, j] /= determinant
+            result[i, 3] -= result[i, j] * m[j, 3]
+    result[3, 3] = 1
+    return result

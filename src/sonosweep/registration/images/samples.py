@@ -53,15 +53,26 @@ class Samples:
 
         One strong edge, which fits in many places, then cannot outvote the rest of the part.
         """
-        firsts, counts = self.starts[:-1], self.starts[1:] - self.starts[:-1]
-        centred = self.values - np.repeat(np.add.reduceat(self.values, firsts) / counts, counts)
-        variances = np.add.reduceat(centred**2, firsts) / counts
-        typical = (
-            float(np.sort(variances)[len(counts) // 2])
-            + 0.01 * variances.sum() / len(counts)
-            + 1e-30
-        )
-        return np.asarray(centred / np.repeat(np.sqrt(variances + typical), counts), np.float32)
+        centred, variances = _centred(self.values, self.starts)
+        ranked = sorted(variances.tolist())
+        typical = ranked[len(ranked) // 2] + 0.01 * sum(ranked) / len(ranked) + 1e-30
+        scales = np.sqrt(variances + typical).astype(np.float32)
+        return np.asarray(centred / scales.repeat(self.starts[1:] - self.starts[:-1]))
+
+
+@kernel
+def _centred(values: Singles, starts: Ints) -> tuple[Singles, Floats]:
+    """The values less their block's mean, and each block's variance."""
+    centred, variances = np.empty_like(values), np.empty(len(starts) - 1)
+    for block in range(len(variances)):
+        members, total, squares = range(starts[block], starts[block + 1]), 0.0, 0.0
+        for n in members:
+            total += values[n]
+        for n in members:
+            centred[n] = deviation = values[n] - total / len(members)
+            squares += deviation**2
+        variances[block] = squares / len(members)
+    return centred, variances
 
 
 @kernel
@@ -79,9 +90,10 @@ def _gather(
             block // blocks[0] % blocks[1],
             block // (blocks[0] * blocks[1]),
         )
+        left, right = np.uint64(i * cols // blocks[0]), np.uint64((i + 1) * cols // blocks[0])
         for z in range(k * planes // blocks[2], (k + 1) * planes // blocks[2]):
             for y in range(j * rows // blocks[1], (j + 1) * rows // blocks[1]):
-                for x in range(i * cols // blocks[0], (i + 1) * cols // blocks[0]):
+                for x in range(left, right):
                     if np.isnan(values[z, y, x]):
                         continue
                     if seen >= due and count < room:
@@ -91,7 +103,8 @@ def _gather(
                             )
                         taken[count] = values[z, y, x]
                         count += 1
-                        due = int((count + count * 0.6180339887 % 1) / share)
+                        jitter = count * 0.6180339887
+                        due = int((count + jitter - np.floor(jitter)) / share)
                     seen += 1
         if count > starts[filled]:
             filled += 1

@@ -6,7 +6,7 @@ from sonosweep.core.arrays import Floats
 from sonosweep.registration.motion import MAX_STRETCH, Motion, nearest, stretches
 from sonosweep.registration.search.refine import RigidRefiner
 from sonosweep.registration.similarity import Fits
-from sonosweep.registration.verdict import lead, strengths
+from sonosweep.registration.verdict import is_stronger, lead, strengths
 
 _ROUNDS = 8
 _NUDGES = (0.6, 0.4, 0.25)  # steps: how far each round of restarts lies from the mean
@@ -17,22 +17,23 @@ _GOOD_GAIN, _WEAK_GAIN = 1.15, 1.4
 _TRIED_SIZES = np.array([np.diag([size, size, size, 1]) for size in (0.8, 0.9, 1.11, 1.25)])
 
 
-def polish(refiner: RigidRefiner, fits: Fits) -> Floats:
-    """The first place's final pose.
+def polish(refiner: RigidRefiner, fits: Fits) -> tuple[Floats, bool]:
+    """The first place's final pose, and whether a stretch could still improve on it clearly.
 
     A weak match has many local maxima that are nearly equal, and which is highest is luck. Their
     weighted mean is steadier.
     """
     best, scale_mm = _descend(refiner, fits)
     if fits.scores[0] >= refiner.limits.good:
-        return np.asarray(best.poses[0])
+        flawless = best._replace(scores=np.ones(1))
+        return best.poses[0], is_stronger(flawless, best, _GOOD_GAIN)
     problem, samples, pose = refiner.problem, 2 * refiner.stages[-1].samples, best.poses
     for nudge in _NUDGES:
         starts = np.concatenate([pose, refiner.around(pose, nudge * problem.step_mm)])
         maxima = problem.refine(starts, scale_mm, samples, _ROUNDS, refiner.modality)
         weights = np.exp((strengths(maxima) / (strengths(maxima).max() + 1e-9) - 1) / _NEARLY)
         pose = nearest(problem.motion, np.average(maxima.poses, 0, weights)[None])
-    return np.asarray(pose[0])
+    return pose[0], True
 
 
 def _descend(refiner: RigidRefiner, fits: Fits, motion: Motion | None = None) -> tuple[Fits, float]:

@@ -55,7 +55,7 @@ class RegistrationProblem:
         motion: Motion = "rigid",
     ) -> None:
         points = Samples.of(part, 1000).points_mm
-        centroid = points.mean(axis=0)
+        centroid = np.ones(len(points)) @ points / len(points)
         self.centred_from_part = np.eye(4)
         self.centred_from_part[:3, 3] = -centroid
         self.shape = Shape.of(points - centroid)
