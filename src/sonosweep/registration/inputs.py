@@ -51,14 +51,15 @@ def as_grid(image: Image, mask: Image | None, name: str, *, zero_is_unknown: boo
     if zero_is_unknown:
         known = _both(known, _eroded(values != 0))
     grid = SampledImage(values, matrix)
-    if known is not None and known.any():
+    empty = known is not None and not known.any()
+    if known is not None and not empty:
         grid = grid.keeping(known)
     low, high = np.fmin.reduce(grid.values, None), np.fmax.reduce(grid.values, None)
     if np.isinf(low) or np.isinf(high):
         raise InputError(
             f"{name.capitalize()} holds infinite values.", hint="Replace them with NaN or a number."
         )
-    if not low < high or (known is not None and not known.any()):
+    if not low < high or empty:
         raise InputError(
             f"{name.capitalize()} is blank{' inside its mask' if mask is not None else ''}.",
             hint="Check that it is the file you meant, and that it was exported with contrast.",

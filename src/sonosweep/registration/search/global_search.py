@@ -178,12 +178,15 @@ def _quick(proposer: Proposer, refiner: Refiner[R], effort: float, seeds: Floats
     """Refine the highest peaks, and then all others high enough to be the winner's twin."""
     count = round(effort * refiner.candidates[0])
     starts, peaks = proposer.starts(_TWIN_RESERVE * count, refiner.either_hand)
+    problem = proposer.problem
+    if problem.full.grid.is_flat and problem.bounds.angle_rad < math.pi / 2:
+        count //= 2  # few rotations leave few false peaks
     fits = refiner.narrow(np.concatenate([seeds, starts[:count]]), effort)
     if len(starts) and refiner.is_clear(fits):
-        winner = proposer.problem.shape.distances_mm(starts[:count], fits.poses[0]).argmin()
+        winner = problem.shape.distances_mm(starts[:count], fits.poses[0]).argmin()
         if len(others := starts[count:][peaks[count:] > _TWIN_PEAK * peaks[winner]]):
             fits = refiner.ranked(fits, refiner.runners_up(others, fits.poses[:1], effort / 2))
-        if proposer.problem.is_thin:
+        if problem.is_thin:
             fits = _with_copies(proposer, refiner, fits)  # the scan misses a slice most easily
     return fits, peaks
 

@@ -74,7 +74,10 @@ class RigidRefiner:
         for stage, after in zip(self.stages, (*self.stages[1:], None), strict=True):
             fits = self.ranked(self._refine(poses, stage))
             if after:
-                poses = self._kept(fits.poses, max(round(after.candidates * effort), 1))
+                count = max(round(after.candidates * effort), 1)
+                # A plain winner in a picture needs only its runner-up, to show that it stays ahead.
+                few = self.problem.full.grid.is_flat and effort <= 1 and self._is_plain(fits)
+                poses = self._kept(fits.poses, 2 if few else count)
         return fits
 
     def runners_up(self, poses: Floats, leader: Floats, effort: float) -> Fits:
