@@ -12,6 +12,7 @@ from scipy import ndimage
 
 import sonosweep
 from benchmarks.tables import print_table
+from sonosweep.core.geometry import transform_points
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.simulation import (
     CLINICAL,
@@ -49,6 +50,7 @@ class Case:
     scan: TrackedSweep
     inside: np.ndarray
     true_ml: float
+    shapes: tuple[Ellipsoid, ...]
 
 
 def simulated(kind: str, seed: int) -> Case:
@@ -75,8 +77,9 @@ def simulated(kind: str, seed: int) -> Case:
     inside = made.labels > 0
     scan = TrackedSweep(made.sweep, made.truth, scanner.region)
     if shape == "round":
-        return Case(scan, inside, parts[0].volume_ml)
-    return Case(scan, inside, sonosweep.measure(made.sweep, made.truth, inside).labels[0].volume_ml)
+        return Case(scan, inside, parts[0].volume_ml, phantom.shapes)
+    true_ml = sonosweep.measure(made.sweep, made.truth, inside).labels[0].volume_ml
+    return Case(scan, inside, true_ml, phantom.shapes)
 
 
 def clicked(case: Case, rng: np.random.Generator) -> Outlines:
@@ -96,10 +99,14 @@ def followed(case: Case, rng: np.random.Generator) -> Outlines:
 
 
 def missed(case: Case, rng: np.random.Generator) -> Outlines:
-    """From a point in the tissue around the structure."""
-    frame = rng.integers(10, len(case.inside) - 10)
-    around = case.scan.region.mask & ~case.inside[frame - 8 : frame + 8].any(axis=0)
-    row, col = rng.choice(np.argwhere(ndimage.binary_erosion(around, iterations=15)))
+    """From a point in plain tissue. One in a cyst or a layer would rightly outline that."""
+    frame, region = rng.integers(10, len(case.inside) - 10), case.scan.region
+    around = region.mask & ~case.inside[frame - 8 : frame + 8].any(axis=0)
+    pixels = np.argwhere(ndimage.binary_erosion(around, iterations=15))
+    in_frame = np.pad(pixels[:, ::-1] @ region.mm_from_px.T, [(0, 0), (0, 1)])
+    places = transform_points(case.scan.trajectory.poses[frame], in_frame)
+    in_balls = [transform_points(shape.ball_from_world, places) for shape in case.shapes]
+    row, col = rng.choice(pixels[np.linalg.norm(in_balls, axis=-1).min(axis=0) > 1])
     return outline_from_seed(case.scan, (frame, col, row))
 
 
@@ -141,7 +148,7 @@ def summary(trials: list[Trial | None]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=100, help="seeds 0 to 9 guided the design")
+    parser.add_argument("--first", type=int, default=300, help="lower seeds guided the design")
     parser.add_argument("--count", type=int, default=10)
     options = parser.parse_args()
     trials = {search: {kind: [] for kind in KINDS} for search in (clicked, followed, missed)}
@@ -156,7 +163,7 @@ def main() -> None:
         rows = [[kind, *summary(each)] for kind, each in trials[search].items()]
         print_table([title, *counts, *figures], rows)
     beside = [one for each in trials[missed].values() for one in each]
-    print_table(["A seed", *counts], [["Beside the structure", *summary(beside)[:3]]])
+    print_table(["A seed", *counts], [["In plain tissue", *summary(beside)[:3]]])
 
 
 if __name__ == "__main__":

@@ -16,12 +16,21 @@ from sonosweep.outlining.block import indices, points_mm
 from sonosweep.outlining.field import Field
 from sonosweep.outlining.growth import solid_in
 from sonosweep.outlining.guide import Guide
+from sonosweep.outlining.parts import holds_another, in_doubt
 from sonosweep.outlining.surface import Surface
+from sonosweep.outlining.voxels import around
 from sonosweep.volume.grid import pixel_mm
 from sonosweep.volume.labels.labels import EdgeDoubt
 
 NO_EDGE = "No clear edge closes around it."
 _SHADOW = "It is dark but has no far wall, as a shadow has none."
+_THIN = (
+    "Most of it is too thin for its two sides to be told apart. The interval is widened for that."
+)
+_ANOTHER = (
+    "It holds a part that stands out more than it does itself, so the seed may lie beside the "
+    "structure. The interval is widened for that."
+)
 _CORRECT = "Look at the outlines. Correct them, or draw more and follow those."
 
 _CLEAR = 0.3  # the least clarity of an edge; speckle alone gives a surface about this much
@@ -29,18 +38,20 @@ _LEAST_CLARITY = 0.4, 0.43, 0.58  # of a whole surface that has no, one and two 
 _OF_BLUR = 0.25  # the deviation of a clear edge's place, as a share of the blur across it
 _SHARP = 0.8  # below this clarity, uneven tissue moves an edge further than that
 _BULGE = 0.15  # the deviation of the volume behind a gap, over area^1.5; a half ball has 0.38
-_DEARNESS = 0.85, 1.15  # other prices of surface, which are as good as the one that is used
+_DEARNESS = 0.85, 1.15  # a laxer and a stricter search, which are as good as the one that is used
 
 # Shares beyond which there is a finding: of the surface, of a section, and of the volume.
-_MAX_UNCLEAR, _MAX_GAP, _MAX_SWING = 0.2, 0.5, 0.25
+_MAX_UNCLEAR, _MAX_GAP, _MAX_SWING = 0.2, 0.5, 0.2
+_LEAST_RADIUS, _MAX_THIN = 2.5, 0.5  # in voxels, and the share of a solid that may be thinner
 _DOUBTED_SD = 0.15  # of the volume: the least deviation of one that has a finding
 
 
 def judge(guide: Guide, field: Field, solid: Bools, surface: Surface) -> tuple[EdgeDoubt, str]:
     """The doubt about a surface, and the reason to refuse it or "".
 
-    The doubt joins the blur of the edge, what may lie behind its gaps, and how much the solid
-    changes with the price of surface. Areas and volumes are counted in voxels.
+    The doubt joins the blur of the edge, what may lie behind its gaps, and the parts that
+    may or may not belong: limbs, sequels, and what a laxer or stricter search changes. Areas and
+    volumes are counted in voxels.
     """
     voxel_mm, scan, area = field.grid.voxel_mm, guide.scan, len(surface.clarity)
     volume = max(int(np.count_nonzero(solid & field.scanned)), 1)
@@ -53,7 +64,8 @@ def judge(guide: Guide, field: Field, solid: Bools, surface: Surface) -> tuple[E
     others = thread_map(partial(solid_in, field, guide), _DEARNESS)
     changes = [(other ^ solid) & field.scanned for other in others]
     # A rim of one voxel is no change of mind: the surface settles on the same edge from there.
-    changed = max((ndimage.binary_opening(each) for each in changes), key=np.count_nonzero)
+    changed = max(map(ndimage.binary_opening, changes), key=np.count_nonzero)
+    changed = np.any([changed, *in_doubt(field, solid, surface.depth > 0)], axis=0)
     swing = int(np.count_nonzero(changed))
 
     findings = []
@@ -65,21 +77,26 @@ def judge(guide: Guide, field: Field, solid: Bools, surface: Surface) -> tuple[E
             f"frames {first} to {last}. The interval is widened for that."
         )
         findings.append(Finding(FindingCode.UNCLEAR_EDGE, message, _CORRECT, (first, last)))
+    elif _thin_share(solid) > _MAX_THIN:
+        findings.append(Finding(FindingCode.UNCLEAR_EDGE, _THIN, _CORRECT))
     if swing > _MAX_SWING * volume:
         first, last = _frames(scan, points_mm(field.grid, np.argwhere(changed)))
         message = (
-            f"It may leak or stop short on frames {first} to {last}: a slightly different search "
-            f"changes {swing / volume:.0%} of it. The interval is widened for that."
+            f"It may leak or stop short on frames {first} to {last}: parts that may or may not "
+            f"belong to it come to {swing / volume:.0%} of its volume. The interval is widened "
+            "for that."
         )
         findings.append(Finding(FindingCode.LEAKS, message, _CORRECT, (first, last)))
+    elif not guide.is_drawn and holds_another(field, solid):
+        findings.append(Finding(FindingCode.LEAKS, _ANOTHER, _CORRECT))
     clarity = float(surface.clarity.mean())
     refusal = NO_EDGE if clarity < _LEAST_CLARITY[len(findings)] else ""
-    if field.sign > 0 and _has_no_far_wall(guide, field, surface):
-        refusal = refusal or _SHADOW
+    if field.sign > 0 and clarity >= _LEAST_CLARITY[0] and _has_no_far_wall(guide, field, surface):
+        refusal = _SHADOW
     if refusal and not findings:
         findings.append(Finding(FindingCode.UNCLEAR_EDGE, refusal, _CORRECT))
 
-    sd = math.hypot(_BULGE * float(np.linalg.norm(gaps**1.5)), swing / 2)
+    sd = math.hypot(_BULGE * float(np.linalg.norm(gaps**1.5)), min(swing, volume) / 2)
     sd = max(sd, _DOUBTED_SD * volume * bool(findings))
     place_mm = _OF_BLUR * float(surface.blur_mm.mean())
     if guide.is_drawn:  # the edge is put where a person put it, so their error counts
@@ -88,6 +105,14 @@ def judge(guide: Guide, field: Field, solid: Bools, surface: Surface) -> tuple[E
         place_mm *= max(_SHARP / max(clarity, _CLEAR), 1) ** 2
     sd_mm = math.hypot(sd / area * voxel_mm, place_mm)
     return EdgeDoubt(sd_mm, tuple(findings)), refusal
+
+
+def _thin_share(solid: Bools) -> float:
+    """The share of a solid into which no ball of the least radius fits."""
+    solid = solid[around(solid, 1)]
+    if not (centres := ndimage.distance_transform_edt(solid) > _LEAST_RADIUS).any():
+        return 1
+    return float(np.mean(ndimage.distance_transform_edt(~centres)[solid] > _LEAST_RADIUS + 1))
 
 
 def _has_no_far_wall(guide: Guide, field: Field, surface: Surface) -> bool:

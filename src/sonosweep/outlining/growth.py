@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from sonosweep.core.arrays import Bools, Floats, Ints, Singles
 from sonosweep.core.geometry import transform_points
-from sonosweep.outlining import pruning
+from sonosweep.outlining import parts, pruning
 from sonosweep.outlining.block import indices, points_mm
 from sonosweep.outlining.cut import best_solid
 from sonosweep.outlining.field import Field, edge_of, field_around
@@ -68,7 +68,7 @@ def grow(guide: Guide, grain_mm: float) -> tuple[Field, Bools]:
 
 
 def solid_in(field: Field, guide: Guide, dearness: float = 1.0) -> Bools:
-    """The solid in one box, with every price times `dearness`."""
+    """The solid in one box, with every price times `dearness`, and stricter tests as that rises."""
     if not field.limits.inside.any():
         return field.limits.inside
     onward, between, sideways = (
@@ -95,7 +95,8 @@ def solid_in(field: Field, guide: Guide, dearness: float = 1.0) -> Bools:
     if field.clarity > sideways / dearness:
         wider = _spread(field, solid, sideways)
         solid = pruning.without_neighbours(field, wider, solid, _WALLED / dearness**4)
-    return pruning.without_holes(field, pruning.without_faint_limbs(field, solid))
+    solid = parts.with_sequels(field, parts.without_stray_limbs(field, solid), dearness)
+    return pruning.without_holes(field, solid)
 
 
 def _fit_between(field: Field, solid: Bools, places: Ints, price: float) -> None:

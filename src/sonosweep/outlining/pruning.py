@@ -1,4 +1,4 @@
-"""Takes from a solid the parts that are more likely leaks than structure. Lengths are voxels."""
+"""Takes spurs and neighbours from a solid, and fills its pits. Lengths are voxels."""
 
 import numpy as np
 from scipy import ndimage
@@ -8,10 +8,9 @@ from sonosweep.outlining.field import Field
 from sonosweep.outlining.voxels import around, joined
 
 _NECK = 2.0  # the radius of the narrowest passage
-_BODY = 0.5  # a body is what a ball sweeps whose radius is this share of the largest that fits
+BODY = 0.5  # a body is what a ball sweeps whose radius is this share of the largest that fits
 _WALL = 7  # the thickest wall between neighbours
 _FACING = 0.4  # the clarity of such a wall's far side
-_LIMB_OF_BODY, _LIMB_CLARITY = 0.8, (0.45, 0.55)  # how clear a limb must be, and the limits of that
 _PIT = 5  # the radius of the widest pit
 _SMALL_HOLE = 0.15  # of a section
 
@@ -22,7 +21,7 @@ def body(section: Bools) -> Bools:
         return section
     section = ndimage.binary_fill_holes(section)
     depth = ndimage.distance_transform_edt(section)
-    radius = _BODY * depth.max()
+    radius = BODY * depth.max()
     return np.asarray(section & (ndimage.distance_transform_edt(depth <= radius) <= radius + 1))
 
 
@@ -50,26 +49,6 @@ def without_neighbours(field: Field, wider: Bools, solid: Bools, most: float) ->
     belongs = (walled < most * opened)[parts] & (parts > 0)
     kept[window] |= ndimage.binary_dilation(belongs, iterations=3, mask=wider[window])
     return kept
-
-
-def without_faint_limbs(field: Field, solid: Bools) -> Bools:
-    """Leave out what hangs on by a narrow part, unless it is about as well walled as the rest."""
-    window, kept = around(solid, 2), solid.copy()
-    depth = ndimage.distance_transform_edt(solid[window])
-    radius = _BODY * depth.max()
-    held = field.limits.inside[window] | (field.limits.between_mm[window] > 0)
-    trunk = ndimage.distance_transform_edt(~(joined(depth > radius, held) | held)) <= radius + 1.5
-    limbs, count = ndimage.label(solid[window] & ~trunk)
-
-    smooth = ndimage.gaussian_filter(solid[window].astype(np.float32), 1)
-    outwards = -np.array([np.diff(smooth, axis=n, append=0) for n in range(3)])
-    outwards *= field.scanned[window]
-    owners = np.where(trunk, 0, ndimage.maximum_filter(limbs, 5)).ravel()
-    paid = np.bincount(owners, (outwards * field.edge[:, *window]).sum(axis=0).ravel(), count + 1)
-    areas = np.bincount(owners, np.linalg.norm(outwards, axis=0).ravel(), count + 1)
-    clarity = paid / areas.clip(1e-9)
-    kept[window] &= trunk | (clarity >= np.clip(_LIMB_OF_BODY * clarity[0], *_LIMB_CLARITY))[limbs]
-    return joined(kept, field.limits.inside)
 
 
 def without_holes(field: Field, solid: Bools) -> Bools:

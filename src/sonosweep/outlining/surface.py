@@ -29,7 +29,6 @@ _SEARCH = 1.5  # how far an edge is likely to lie from the surface, in voxels
 _FIT_WIDTH = 2.5  # the deviation of the weights with which a profile is fitted, in voxels
 _FACING = 12.0  # von Mises concentration of the normals that are pooled: about 17 degrees
 
-
 # A beam is symmetric, so the ways to face lie in one octant.
 _WAYS = np.array([way for way in np.ndindex(4, 4, 4) if sum(way) == 3], float)
 _WAYS /= np.linalg.norm(_WAYS, axis=1, keepdims=True)
@@ -66,7 +65,7 @@ def settle(guide: Guide, field: Field, solid: Bools, compression: float) -> Surf
         if not len(at):
             return None
         patches = _patches(at, normals)
-        profiles, seen = _profiles(fine, grid, at, normals)
+        profiles, seen = _profiles(fine, grid, at, normals, compression)
         local = (patches @ (profiles * seen) + 1e-6 * profiles) / (patches @ seen + 1e-6)
         offsets = _steepest(field.sign * local)
         clarity = patches @ along(field.edge, at, normals)
@@ -127,15 +126,21 @@ def _patches(at: Floats, normals: Floats) -> sparse.csr_array:
     return sparse.csr_array(sparse.diags_array(1 / whole.sum(axis=1)) @ whole)
 
 
-def _profiles(fine: Block, grid: VoxelGrid, at: Floats, normals: Floats) -> tuple[Floats, Floats]:
-    """The grey levels along each normal, and whether each was scanned: (points, samples)."""
+def _profiles(
+    fine: Block, grid: VoxelGrid, at: Floats, normals: Floats, compression: float
+) -> tuple[Floats, Floats]:
+    """The grey levels along each normal, and whether each was scanned: (points, samples).
+
+    It is the power that is interpolated. A blur of grey levels would pass for a wider beam, and
+    the surface would be moved too far to the bright side.
+    """
     lines = (at[:, None] + normals[:, None] * _ALONG[:, None]).reshape(-1, 3)
     where = indices(fine.grid, points_mm(grid, lines)).T
-    grey, seen = (
+    power, seen = (
         ndimage.map_coordinates(part, where, float, order=1).reshape(len(at), -1)
-        for part in (fine.grey, fine.scanned.view(np.uint8))
+        for part in (np.exp(fine.grey / compression) * fine.scanned, fine.scanned.view(np.uint8))
     )
-    return grey / seen.clip(1e-6), seen
+    return compression * np.log((power / seen.clip(1e-6)).clip(1)), seen
 
 
 def _steepest(profiles: Floats) -> Floats:
