@@ -148,7 +148,7 @@ def summary(trials: list[Trial | None]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=300, help="lower seeds guided the design")
+    parser.add_argument("--first", type=int, default=500, help="lower seeds guided the design")
     parser.add_argument("--count", type=int, default=10)
     options = parser.parse_args()
     trials = {search: {kind: [] for kind in KINDS} for search in (clicked, followed, missed)}

@@ -85,6 +85,16 @@ def test_a_shadow_that_touches_a_nodule_is_left_out():
     assert not outlines.mask(38)[150:].any()
 
 
+def test_what_a_shadow_hides_of_a_bright_nodule_is_in_the_interval():
+    inside = ball(15, 13, 10, 5.5)
+    shadow = (np.hypot(X - 18.5, Z - 10) < 1.6) & (Y > 4)
+
+    found = measured(painted(10.0 * inside - 14.0 * shadow), (25, 85, 87))
+
+    assert "shadow" in found.findings[0].message
+    assert found.interval_ml[1] > ml(inside)
+
+
 @pytest.mark.parametrize("is_drawn", [False, True])
 def test_a_fainter_streak_from_a_nodule_is_left_out(is_drawn):
     inside, frames = ball(15, 15, 6.5, 5.5), np.array([11, 16, 21])

@@ -16,7 +16,7 @@ from sonosweep.outlining.block import indices, points_mm
 from sonosweep.outlining.field import Field
 from sonosweep.outlining.growth import solid_in
 from sonosweep.outlining.guide import Guide
-from sonosweep.outlining.parts import holds_another, in_doubt
+from sonosweep.outlining.parts import holds_another, in_doubt, shaded
 from sonosweep.outlining.surface import Surface
 from sonosweep.outlining.voxels import around
 from sonosweep.volume.grid import pixel_mm
@@ -42,6 +42,7 @@ _DEARNESS = 0.85, 1.15  # a laxer and a stricter search, which are as good as th
 
 # Shares beyond which there is a finding: of the surface, of a section, and of the volume.
 _MAX_UNCLEAR, _MAX_GAP, _MAX_SWING = 0.2, 0.5, 0.2
+_MAX_SHADED = 0.05  # of the volume; a shadow may hide much more than that rim
 _LEAST_RADIUS, _MAX_THIN = 2.5, 0.5  # in voxels, and the share of a solid that may be thinner
 _DOUBTED_SD = 0.15  # of the volume: the least deviation of one that has a finding
 
@@ -50,8 +51,8 @@ def judge(guide: Guide, field: Field, solid: Bools, surface: Surface) -> tuple[E
     """The doubt about a surface, and the reason to refuse it or "".
 
     The doubt joins the blur of the edge, what may lie behind its gaps, and the parts that
-    may or may not belong: limbs, sequels, and what a laxer or stricter search changes. Areas and
-    volumes are counted in voxels.
+    may or may not belong: limbs, sequels, a shaded rim, and what a laxer or stricter search
+    changes. Areas and volumes are counted in voxels.
     """
     voxel_mm, scan, area = field.grid.voxel_mm, guide.scan, len(surface.clarity)
     volume = max(int(np.count_nonzero(solid & field.scanned)), 1)
@@ -65,7 +66,9 @@ def judge(guide: Guide, field: Field, solid: Bools, surface: Surface) -> tuple[E
     changes = [(other ^ solid) & field.scanned for other in others]
     # A rim of one voxel is no change of mind: the surface settles on the same edge from there.
     changed = max(map(ndimage.binary_opening, changes), key=np.count_nonzero)
-    changed = np.any([changed, *in_doubt(field, solid, surface.depth > 0)], axis=0)
+    # Outlines are drawn on faint structures, under which uneven tissue would pass for a shadow.
+    hidden = np.zeros_like(solid) if guide.is_drawn else shaded(field, solid)
+    changed = np.any([changed, hidden, *in_doubt(field, solid, surface.depth > 0)], axis=0)
     swing = int(np.count_nonzero(changed))
 
     findings = []
@@ -95,6 +98,13 @@ def judge(guide: Guide, field: Field, solid: Bools, surface: Surface) -> tuple[E
         refusal = _SHADOW
     if refusal and not findings:
         findings.append(Finding(FindingCode.UNCLEAR_EDGE, refusal, _CORRECT))
+    if hidden.sum() > _MAX_SHADED * volume and not findings:
+        first, last = _frames(scan, points_mm(field.grid, np.argwhere(hidden)))
+        message = (
+            f"A shadow seems to cross it on frames {first} to {last}, and may pass for its edge. "
+            "The interval is widened for that."
+        )
+        findings.append(Finding(FindingCode.UNCLEAR_EDGE, message, _CORRECT, (first, last)))
 
     sd = math.hypot(_BULGE * float(np.linalg.norm(gaps**1.5)), min(swing, volume) / 2)
     sd = max(sd, _DOUBTED_SD * volume * bool(findings))

@@ -23,6 +23,7 @@ _OPEN, _SHUT = 0.38, 0.5  # the clarity across an opening that speckle can give,
 _RIM = 2.5  # of an opening, which shows the wall beside it
 _NECKED = 0.7  # a limb's volume over its opening^1.5; a half ball has 0.38
 _MUCH, _STANDS_OUT = 0.15, 1.5  # a share of a solid, and its contrast over that of the outside
+_SHADOW_DEPTH, _SHADOW_STEP = 10, 0.5  # how far below a shadow is sought, and its least darkness
 _THICK = 0.7  # of the solid's thickness, that of a part which is its equal
 
 
@@ -103,6 +104,25 @@ def in_doubt(field: Field, solid: Bools, settled: Bools) -> tuple[Bools, Bools]:
     # Tissue that merely shares the grey level has no wall, and the gap to it is counted apart.
     missed = (sequels.barrier < _SHUT) & (sequels.wall > _FAINT * sequels.wall[0])
     return leaks & field.scanned, sequels.voxels(missed) & field.scanned
+
+
+def shaded(field: Field, solid: Bools) -> Bools:
+    """The rim that a shadow may have added to a dark solid, or taken from a bright one.
+
+    A shadow shows below the solid, as beams that are darker than those around them.
+    """
+    below = around(solid, 0)[1].stop + 1
+    rows = np.s_[:, below : below + _SHADOW_DEPTH]
+    under = solid.any(axis=1)
+    seen = field.scanned[rows].sum(axis=1) >= _SHADOW_DEPTH / 2
+    beside = ndimage.binary_dilation(under, iterations=4) & ~under
+    if not (references := [each & seen for each in (under, beside) if (each & seen).any()]):
+        return np.zeros_like(solid)
+    beams = np.median(field.sign * _grey(field, solid)[rows], axis=1)
+    usual = min(np.median(beams[each]) for each in references)
+    dark = ndimage.binary_dilation(seen & (beams < usual - _SHADOW_STEP))  # with its half shadow
+    moved = ndimage.binary_erosion if field.sign > 0 else ndimage.binary_dilation
+    return np.asarray((solid ^ moved(solid, iterations=3)) & field.scanned & dark[:, None])
 
 
 def holds_another(field: Field, solid: Bools) -> bool:
