@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from sonosweep import InputError
 from sonosweep.core.geometry import invert, mirror, transform_points
 from sonosweep.evaluation.errors import frame_errors_mm
 from sonosweep.simulation import second_view
+from sonosweep.tracking.views.link import Failure, Place, judged
 from sonosweep.workflows.options import MotionEvidence
 from sonosweep.workflows.track import track_sweeps
 
@@ -191,3 +193,14 @@ def test_real_passes_over_one_limb_give_each_other_their_lengths(data):
             np.diff(transform_points(true_poses, [each.region.centre_mm]), axis=0)
         )
         assert abs(each.length_mm - true_mm) < min(2 * each.length_sd_mm, 0.2 * true_mm)
+
+
+def test_a_clip_that_fits_only_as_well_as_strangers_do_is_not_tied():
+    def place(is_still):
+        found = SimpleNamespace(
+            numbers=np.zeros(15), moving=SimpleNamespace(is_still=is_still), is_crossing=True
+        )
+        return Place(found, SimpleNamespace(score=11.7, landmark_score=10.2))
+
+    assert judged([place(is_still=False)], only_helps=True) is Failure.UNLIKE
+    assert len(judged([place(is_still=True)], only_helps=True)) == 1

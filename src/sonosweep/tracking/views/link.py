@@ -24,8 +24,8 @@ _TRIAL_SLABS = 8
 _ELSEWHERE = 1 / 16  # of the picture's side
 _MAX_STRAIN = 0.1
 _SAME_SHAPE = 0.12, np.radians(30)  # in the length's logarithm and in the fan
-# `python -m benchmarks.views` shows how far unrelated views, real and simulated, stay under these.
-_LEAST_SCORE, _LEAST_LANDMARKS, _LEAD = 9.0, 7.0, 1.25
+# Set over what unrelated views reach in `python -m benchmarks.views`. A clip has more freedom.
+_LEAST_SCORE, _LEAST_STILL_SCORE, _LEAST_LANDMARKS, _LEAD = 14.0, 9.0, 7.0, 1.25
 
 
 class Failure(IntEnum):
@@ -62,7 +62,8 @@ def judged(found: list[Place], only_helps: bool) -> list[Arrangement] | Failure:
     A view that `only_helps` may have close rivals, which follow the best, as long as they give the
     sweep nearly the same shape. A round nodule, for one, looks alike on either side of its middle.
     """
-    if not found or found[0].seen.score < _LEAST_SCORE:
+    is_still = any(each.arrangement.moving.is_still for each in found)
+    if not found or found[0].seen.score < (_LEAST_STILL_SCORE if is_still else _LEAST_SCORE):
         return Failure.UNLIKE
     close = [each.arrangement for each in found if _LEAD * each.merit >= found[0].merit]
     shapes = np.array([each.numbers[FIXED][[LOG_LENGTH, FAN]] for each in close])
