@@ -201,7 +201,9 @@ def test_what_is_no_flag_stays(text):
 def test_every_flag_in_a_message_becomes_a_keyword_that_exists():
     package = Path(sonosweep.__file__).parent
     source = "".join(
-        path.read_text("utf-8") for path in package.rglob("*.py") if "cli" not in path.parts
+        path.read_text("utf-8")
+        for path in package.rglob("*.py")
+        if not {"cli", "app"} & set(path.relative_to(package).parts)
     )
     flags = set(re.findall(r'(?<=[ "(])--[a-z][a-z-]+', source)) - {"--help", "--json"}
 

@@ -74,7 +74,7 @@ def _header(structures: Sequence[Structure], layers: list[int], sweep: Sweep, ki
         colour = colorsys.hsv_to_rgb(0.382 * each.label % 1, 0.7, 1)
         fields = {
             "ID": f"Segment_{each.label}",
-            "Name": each.name or f"Segment_{each.label}",
+            "Name": " ".join((each.name or f"Segment_{each.label}").split()),  # on one line
             "Color": " ".join(f"{part:.2f}" for part in colour),
             "LabelValue": each.label,
             "Layer": layer,
