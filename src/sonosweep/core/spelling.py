@@ -9,7 +9,8 @@ from typing import Any
 
 # The keywords that are not just their flag with underscores.
 _WITH_UNITS = """depth_mm fan_deg fan_sd_deg full_spacing_mm length_mm length_sd_mm max_angle_deg
-max_gap_mm max_shift_mm outline_sd_mm rate_hz size_mm spacing_mm step_mm time_offset_s voxel_mm wait_s"""
+max_gap_mm max_shift_mm outline_sd_mm rate_hz size_mm spacing_mm step_mm
+time_offset_s voxel_mm wait_s"""
 _SWITCHES = ("follow", "overwrite", "same-settings")
 _COMMANDS = {
     "`sonosweep info`": "`sonosweep.describe`",
