@@ -86,6 +86,9 @@ def places(fixed: View, moving: View) -> Iterator[list[Place]]:
             starts += parallel_starts(fixed, moving, index, _PARALLEL_STARTS)
         best = _distinct(_refined(starts, COARSE, 10))[:_FINALISTS]
         found = _distinct([*found, *_refined([each.arrangement for each in best], MEDIUM, 6)])
+        close = [each.arrangement for each in found if _LEAD * each.merit >= found[0].merit]
+        if len(close) > 1:  # a rival is often the best place itself, not yet reached
+            found = _distinct([*_refined(close, MEDIUM, 30), *found[len(close) :]])
         yield found
 
 
