@@ -15,9 +15,8 @@ from sonosweep.core.geometry import invert, mirror, transform_points
 from sonosweep.evaluation.errors import frame_errors_mm
 from sonosweep.simulation import second_view
 from sonosweep.tracking.options import TrackingOptions
-from sonosweep.tracking.views.link import Failure, Place, judged, places
+from sonosweep.tracking.views.link import Failure, Place, judged, places, settled
 from sonosweep.tracking.views.member import Member, measured_view
-from sonosweep.tracking.views.stack import MEDIUM
 from sonosweep.workflows.options import MotionEvidence
 from sonosweep.workflows.track import track_sweeps
 
@@ -209,16 +208,17 @@ def test_a_clip_that_fits_only_as_well_as_strangers_do_is_not_tied():
     assert len(judged([place(is_still=True)], only_helps=True)) == 1
 
 
-def test_a_close_rival_is_a_place_of_its_own_and_no_fit_that_stopped_short():
+def test_a_fit_that_stopped_short_of_the_best_place_is_no_rival():
     first, second = crossing_pair()
     options = TrackingOptions(has_other_views=True)
     fixed, still = (
         Member.of(measured_view(sweep, options, True), 27, "").view
-        for sweep in (first.sweep, second.sweep[40:41])
+        for sweep in (first.sweep, second.sweep[30:31])
     )
 
-    (found,) = places(fixed, still)
+    best = next(places(fixed, still))[0]
+    longer = replace(best.arrangement, numbers=best.arrangement.numbers + 0.15 * np.eye(15)[0])
+    rivals = [best, Place(longer, best.seen)]
 
-    for place in (each for each in found if 1.25 * each.merit >= found[0].merit):
-        again = place.arrangement.refined(MEDIUM, 30)
-        assert place.arrangement.apart_mm(place.seen, again) < 0.5
+    assert judged(rivals, only_helps=True) is Failure.AMBIGUOUS
+    assert len(judged(settled(rivals), only_helps=True)) == 1

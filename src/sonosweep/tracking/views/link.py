@@ -65,7 +65,7 @@ def judged(found: list[Place], only_helps: bool) -> list[Arrangement] | Failure:
     is_still = any(each.arrangement.moving.is_still for each in found)
     if not found or found[0].seen.score < (_LEAST_STILL_SCORE if is_still else _LEAST_SCORE):
         return Failure.UNLIKE
-    close = [each.arrangement for each in found if _LEAD * each.merit >= found[0].merit]
+    close = _close(found)
     shapes = np.array([each.numbers[FIXED][[LOG_LENGTH, FAN]] for each in close])
     agree = (abs(shapes - shapes[0]) < _SAME_SHAPE).all()
     harmless = only_helps and agree and all(each.is_crossing for each in close)
@@ -86,10 +86,18 @@ def places(fixed: View, moving: View) -> Iterator[list[Place]]:
             starts += parallel_starts(fixed, moving, index, _PARALLEL_STARTS)
         best = _distinct(_refined(starts, COARSE, 10))[:_FINALISTS]
         found = _distinct([*found, *_refined([each.arrangement for each in best], MEDIUM, 6)])
-        close = [each.arrangement for each in found if _LEAD * each.merit >= found[0].merit]
-        if len(close) > 1:  # a rival is often the best place itself, not yet reached
-            found = _distinct([*_refined(close, MEDIUM, 30), *found[len(close) :]])
-        yield found
+        yield (found := settled(found))
+
+
+def settled(found: list[Place]) -> list[Place]:
+    """With close rivals refined to the end, since one is often the best place not yet reached."""
+    if len(close := _close(found)) < 2:
+        return found
+    return _distinct([*_refined(close, MEDIUM, 30), *found[len(close) :]])
+
+
+def _close(found: list[Place]) -> list[Arrangement]:
+    return [each.arrangement for each in found if _LEAD * each.merit >= found[0].merit]
 
 
 def _refined(starts: list[Arrangement], level: float, rounds: int) -> list[Place]:
