@@ -56,7 +56,6 @@ _COLUMNS = (
     *_NUMBERS,
     *_WORDS,
 )
-_SUMMARY = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|mean|average|median|count)\b[\W\dn]*", re.I)
 _ALIASES = {"file": "sweep", "path": "sweep"} | {key: name for name, key in _NUMBERS.items()}
 
 
@@ -96,8 +95,8 @@ def read_manifest(path: Path) -> tuple[list[Entry], list[Finding]]:
 
 def _is_summary(row: TableRow, sweep_column: int) -> bool:
     """Whether a row starts with a word such as "Total", and names no file."""
-    label, sweep = next(filter(None, row.cells)), row.text(sweep_column)
-    if not _SUMMARY.fullmatch(label) or not (sweep in (label, "") or sweep.isdecimal()):
+    sweep = row.text(sweep_column)
+    if not row.summary or not (sweep in (row.summary, "") or sweep.isdecimal()):
         return False
     return not sweep or not os.path.lexists(row.path.parent / sweep)
 

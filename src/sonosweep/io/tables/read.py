@@ -15,6 +15,7 @@ from sonosweep.io.errors import PARSER_FAULTS, reading
 
 MAX_TABLE_BYTES = 200_000_000
 _NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+\u2212]?\d+)?", re.ASCII)
+_SUMMARY = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|mean|average|median|count)\b[\W\dn]*", re.I)
 _PLAIN = str.maketrans(",\N{MINUS SIGN}", ".-")
 _SAMPLE_LINES = 100
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none")
@@ -36,6 +37,11 @@ class TableRow:
         if len(self.cells) > 3 and all(re.search(r"\d", cell) for cell in self.cells[1:]):
             return bool(numbers)  # data with a faulty cell, which `number` will name
         return numbers >= 3 and 2 * numbers > sum(map(bool, self.cells))
+
+    @property
+    def summary(self) -> str | None:
+        """The first cell, if that is a word such as "Total", by which a spreadsheet sums up."""
+        return label if _SUMMARY.fullmatch(label := next(filter(None, self.cells))) else None
 
     def text(self, column: int) -> str:
         """A cell, which is empty beyond the end of the row."""
