@@ -12,8 +12,7 @@ import numpy as np
 import sonosweep
 from benchmarks.real import Recording
 from benchmarks.tables import print_table
-from sonosweep.core.geometry import invert
-from sonosweep.evaluation.errors import frame_errors_mm
+from sonosweep.evaluation.errors import frame_errors_mm, net_fan_deg
 from sonosweep.simulation import CLINICAL, Scanner, hand_steps, handheld_path, second_view
 from sonosweep.tracking.options import TrackingOptions
 from sonosweep.tracking.views.link import Failure, judged, places
@@ -102,14 +101,9 @@ def _score(
         ]
     )
     sd_mm = np.concatenate([each.sd_mm for each in found])
-    fan_deg = _fan_deg(found[0].poses) - _fan_deg(first.truth.poses)
+    fan_deg = net_fan_deg(found[0].poses) - net_fan_deg(first.truth.poses)
     ratio = np.sqrt(errors_mm @ errors_mm / (sd_mm @ sd_mm))
     return [found[0].length_mm / length_mm - 1, fan_deg, errors_mm.mean(), ratio]
-
-
-def _fan_deg(poses: np.ndarray) -> float:
-    last = invert(poses[0]) @ poses[-1]
-    return float(np.degrees(np.arctan2(last[2, 1], last[1, 1])))
 
 
 def unrelated(paths: list[Path]) -> None:

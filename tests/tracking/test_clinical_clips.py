@@ -7,7 +7,8 @@ import pytest
 from hands import by_hand, calibrated, codes, drift, error_over_sd, errors_mm, usual, with_frames
 
 import sonosweep
-from sonosweep.core.geometry import mirror, rotvec_translation_from_pose
+from sonosweep.core.geometry import mirror
+from sonosweep.evaluation.errors import net_fan_deg
 from sonosweep.simulation import (
     CLINICAL,
     MOUSE_BREATHING,
@@ -37,10 +38,6 @@ def limb(seed, step_mm, frames, passes=1):
 def with_length(scan):
     length_mm = scan.truth.length_mm
     return sonosweep.track(scan.sweep, length_mm=length_mm, length_sd_mm=0.02 * length_mm)
-
-
-def fan_deg(found):
-    return np.degrees(rotvec_translation_from_pose(found.poses[-1])[0])
 
 
 @pytest.mark.parametrize(("seed", "step_mm", "frames"), [(1, 1.1, 50), (2, 1.1, 50), (1, 2.5, 30)])
@@ -160,7 +157,7 @@ def test_frames_in_air_before_the_sweep_add_no_length():
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_slide_gets_no_fan(seed):
-    assert abs(fan_deg(sonosweep.track(usual(seed).sweep, calibrated()))) < 4
+    assert abs(net_fan_deg(sonosweep.track(usual(seed).sweep, calibrated()).poses)) < 4
 
 
 @pytest.mark.parametrize("angle_deg", [-15, 20])

@@ -26,6 +26,12 @@ def forwards_from_first(poses: Floats, points_mm: Floats) -> Floats:
     )
 
 
+def net_fan_deg(poses: Floats) -> float:
+    """The tilt of the last frame about the first one's x axis."""
+    last = invert(poses[0]) @ poses[-1]
+    return float(np.degrees(np.arctan2(last[2, 1], last[1, 1])))
+
+
 def point_errors_mm(found_poses: Floats, true_poses: Floats, points_mm: Floats) -> Floats:
     """The distance between the found and true place of each point: (frames, points)."""
     squared = _squared_errors(found_poses, true_poses) @ _products(points_mm).T

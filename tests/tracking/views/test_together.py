@@ -11,23 +11,19 @@ from hands import by_hand, calibrated, codes, crossing_pair, drift, usual, with_
 
 import sonosweep
 from sonosweep import InputError
-from sonosweep.core.geometry import invert, mirror, transform_points
-from sonosweep.evaluation.errors import frame_errors_mm
+from sonosweep.core.geometry import mirror, pose_from_rotvec_translation, transform_points
+from sonosweep.evaluation.errors import frame_errors_mm, net_fan_deg
 from sonosweep.simulation import second_view
 from sonosweep.tracking.options import TrackingOptions
 from sonosweep.tracking.views.link import Failure, Place, judged, places, settled
 from sonosweep.tracking.views.member import Member, measured_view
+from sonosweep.workflows.inputs import as_scans
 from sonosweep.workflows.options import MotionEvidence
 from sonosweep.workflows.track import track_sweeps
 
 
 def together(*sweeps, **evidence):
     return [scan.trajectory for scan in track_sweeps(list(sweeps), MotionEvidence(**evidence))]
-
-
-def fan_deg(poses):
-    last = invert(poses[0]) @ poses[-1]
-    return np.degrees(np.arctan2(last[2, 1], last[1, 1]))
 
 
 def assert_near(found, true_poses, limit_mm=0.8):
@@ -44,7 +40,7 @@ def solved():
 def test_two_crossing_sweeps_need_no_other_scale():
     for found, scan in zip(solved(), crossing_pair(), strict=True):
         assert found.length_mm == pytest.approx(scan.truth.length_mm, rel=0.035)
-        assert fan_deg(found.poses) == pytest.approx(fan_deg(scan.truth.poses), abs=3.5)
+        assert net_fan_deg(found.poses) == pytest.approx(net_fan_deg(scan.truth.poses), abs=3.5)
         assert_near(found, scan.truth.poses)
         assert 0.01 < found.length_sd_mm / found.length_mm < 0.04
         assert codes(found) == {"mirror"}
@@ -222,3 +218,39 @@ def test_a_fit_that_stopped_short_of_the_best_place_is_no_rival():
 
     assert judged(rivals, only_helps=True) is Failure.AMBIGUOUS
     assert len(judged(settled(rivals), only_helps=True)) == 1
+
+
+def test_text_that_flashes_up_is_no_anatomy_in_a_clip_whose_probe_rests():
+    still = crossing_pair()[1].sweep[30:31]
+    noise = np.random.default_rng(0).normal(0, 4, (41, *still.shape))
+    frames = (still.frames + noise).clip(1, 255).astype(np.uint8)
+    cv2.putText(frames[20], "ROE 1961", (20, 80), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 0)
+    clip = sonosweep.Sweep(frames, still.spacing_mm, mask=np.ones(still.shape))
+
+    source = measured_view(clip, TrackingOptions(has_other_views=True), may_be_still=True)
+
+    assert source.numbers.tolist() == [20]
+    assert not source.region.mask[75, 30:90].any()
+    assert source.region.mask[100:].all()
+
+
+def test_a_sweep_with_poses_shares_no_world_with_one_that_has_none():
+    first, second = crossing_pair()
+
+    with pytest.raises(InputError, match="Sweep 2 has no poses"):
+        sonosweep.compound([first.sweep, second.sweep], [first.truth, None])
+    with pytest.raises(InputError, match="Sweep 1 has no poses"):
+        as_scans([(first.sweep, None), (replace(second.sweep, tracked=second.truth), None)])
+
+
+def test_sweeps_that_were_solved_together_land_in_a_reference():
+    scans = crossing_pair()
+    room = pose_from_rotvec_translation([0.9, -1.7, 0.4, 60, -35, 110])
+    volume = sonosweep.compound([each.sweep for each in scans], [each.truth for each in scans], 0.5)
+    reference = sonosweep.Image(volume.array, room @ volume.world_from_index)
+
+    found = as_scans([(each.sweep, None) for each in scans], MotionEvidence(reference=reference))
+
+    for placed, scan in zip(found, scans, strict=True):
+        assert (placed.trajectory.reference, placed.trajectory.mirror_settled) == ("placed", True)
+        assert_near(placed.trajectory, room @ scan.truth.poses, 0.4)

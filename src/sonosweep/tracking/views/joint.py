@@ -13,7 +13,6 @@ from sonosweep.tracking.graph.factor import Factor
 from sonosweep.tracking.graph.marginals import error_modes, shared_modes
 from sonosweep.tracking.graph.solver import NormalEquations, Solution, solve
 from sonosweep.tracking.graph.variables import SharedParameters, State
-from sonosweep.tracking.measured_sweep import MeasuredSweep
 from sonosweep.tracking.options import Priors
 from sonosweep.tracking.parameters import PARAMETERS
 from sonosweep.tracking.posterior import Posterior, SweepGraph, sweep_graph
@@ -23,7 +22,7 @@ from sonosweep.tracking.views.matches import Matcher
 from sonosweep.tracking.views.member import Member
 from sonosweep.tracking.views.stack import FINE, MEDIUM, Stack
 from sonosweep.tracking.views.ties import Link, has_scale
-from sonosweep.tracking.views.view import travel
+from sonosweep.tracking.views.view import steps_of, travel
 
 _STAGES = (((MEDIUM,), 4), ((MEDIUM, FINE), 5))  # the levels to choose from, and the rounds
 # With no other scale, a view's stretch cannot be told from the other's length, and would only take
@@ -72,7 +71,7 @@ def solve_jointly(members: list[Member], links: list[Link]) -> Joint:
         graphs: dict[int, SweepGraph] = {}
         known: dict[int, Priors] = {}
         for number, own in nodes.items():
-            if isinstance(sweep := members[number].source, MeasuredSweep):
+            if sweep := members[number].source.measured:
                 known[number] = members[number].as_seen(
                     state.nodes[own], number in crossed, stretch_sd.max()
                 )
@@ -188,4 +187,4 @@ def _first_poses(links: list[Link]) -> tuple[dict[int, Floats], dict[int, bool]]
 
 
 def _log_length(poses: Floats) -> float:
-    return float(np.log(np.ptp(travel(poses)[:, 0]) + 1e-6)) if len(poses) > 1 else 0.0
+    return float(np.log(np.ptp(travel(steps_of(poses))[:, 0]) + 1e-6)) if len(poses) > 1 else 0.0

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sonosweep.core.arrays import Floats, Ints
+from sonosweep.core.arrays import Bytes, Floats, Ints
 from sonosweep.core.errors import InputError
 from sonosweep.core.geometry import pose_from_rotvec_translation
 from sonosweep.core.region import Region
@@ -13,7 +13,7 @@ from sonosweep.core.status import FrameStatus
 from sonosweep.core.sweep import Sweep
 from sonosweep.screen.region import find_region
 from sonosweep.speckle.prepared import MIN_FRAMES, PreparedSweep
-from sonosweep.speckle.repeats import find_originals
+from sonosweep.speckle.repeats import is_repeat
 from sonosweep.tracking.measured_sweep import MeasuredSweep
 from sonosweep.tracking.noise_estimation import steady_sd
 from sonosweep.tracking.options import Priors, TrackingOptions
@@ -21,35 +21,52 @@ from sonosweep.tracking.parameters import PARAMETERS
 from sonosweep.tracking.posterior import solve_sweep
 from sonosweep.tracking.refusals import width_in_speckles
 from sonosweep.tracking.views.stack import Thumbnails
-from sonosweep.tracking.views.view import View, travel
+from sonosweep.tracking.views.view import View, steps_of
 
 
 @dataclass(frozen=True, eq=False)
-class Still:
-    """One frame of a sweep."""
+class Source:
+    """The frames of a view's nodes, and what was `measured` in them. A still has one node."""
 
     sweep: Sweep
     region: Region
-    number: int
+    numbers: Ints
+    measured: MeasuredSweep | None = None
 
 
-def measured_view(
-    sweep: Sweep, options: TrackingOptions, may_be_still: bool
-) -> MeasuredSweep | Still:
+def measured_view(sweep: Sweep, options: TrackingOptions, may_be_still: bool) -> Source:
     """A clip that is frozen, or in which the probe rests, counts as its middle frame."""
-    if not may_be_still:
-        if len(sweep) == 1:
-            raise InputError("It is a still picture.", "Give a still with --cross FILE.")
-        return MeasuredSweep.of(PreparedSweep.of(sweep), options)
+    if may_be_still:
+        sweep.mm_from_px  # noqa: B018 (asks for the pixel size before any long work)
+        still = _middle_frame(sweep)
+        if _is_frozen(sweep.frames, still.region):
+            return still
+    elif len(sweep) == 1:
+        raise InputError("It is a still picture.", "Give a still with --cross FILE.")
+    measured = MeasuredSweep.of(PreparedSweep.of(sweep), options)
+    if may_be_still and not measured.evidence.lead.travels:
+        return _middle_frame(sweep, measured.region)
+    return Source(sweep, measured.region, measured.prepared.numbers, measured)
+
+
+def _middle_frame(sweep: Sweep, region: Region | None = None) -> Source:
+    """That frame less its text, within the clip's region or else its own."""
     middle = len(sweep) // 2
     picture = sweep[middle : middle + 1]
-    picture.mm_from_px  # noqa: B018 (asks for the pixel size before any long work)
-    region = find_region(picture)
-    still = Still(sweep, replace(region, mask=Shareable(picture.frames, region).mask(0)), middle)
-    if len(np.unique(find_originals(sweep.frames, still.region))) < MIN_FRAMES:
-        return still
-    moving = MeasuredSweep.of(PreparedSweep.of(sweep), options)
-    return moving if moving.evidence.lead.travels else replace(still, region=moving.region)
+    region = region or find_region(picture)
+    mask = Shareable(picture.frames, region).mask(0)
+    return Source(sweep, replace(region, mask=mask), np.array([middle]))
+
+
+def _is_frozen(frames: Bytes, region: Region) -> bool:
+    """Whether they show too few pictures to track. A clip that moves tells in its first frames."""
+    pictures: list[Bytes] = []
+    for frame in frames:
+        if not any(is_repeat(frame, each, region) for each in pictures):
+            pictures.append(frame)
+        if len(pictures) == MIN_FRAMES:
+            return False
+    return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,25 +77,25 @@ class Member:
     speckle lasts, as a share of its length.
     """
 
-    source: MeasuredSweep | Still
+    source: Source
     view: View
     name: str
     steady_sd: float = 0.0
     beam_share: float = 0.0
 
     @classmethod
-    def of(cls, source: MeasuredSweep | Still, side_mm: float, name: str) -> "Member":
-        frames, region = source.sweep.frames, source.region
-        if isinstance(source, Still):
-            thumbnail = Thumbnails.of(frames, np.array([source.number]), region, side_mm)
-            return cls(source, View.of_still(thumbnail), name)
-        lead, known = source.evidence.lead, source.known
+    def of(cls, source: Source, side_mm: float, name: str) -> "Member":
+        region, measured = source.region, source.measured
+        thumbnails = Thumbnails.of(source.sweep.frames, source.numbers, region, side_mm)
+        if not measured:
+            return cls(source, View.of_still(thumbnails), name)
+        lead, known = measured.evidence.lead, measured.known
         width = width_in_speckles(lead.model)
-        if not source.has_scale:
+        if not measured.has_scale:
             known = replace(known, seen_scale=PARAMETERS.speckle_lasts / width)
-        alone = solve_sweep(source.evidence, region, known)
+        alone = solve_sweep(measured.evidence, region, known)
         view = View.of_sweep(
-            Thumbnails.of(frames, source.prepared.numbers, region, side_mm),
+            thumbnails,
             alone.poses @ pose_from_rotvec_translation([0, 0, 0, *region.centre_mm]),
             np.array(lead.measured.status) != FrameStatus.NO_CONTACT,
         )
@@ -88,21 +105,14 @@ class Member:
 
     @property
     def has_scale(self) -> bool:
-        return isinstance(self.source, MeasuredSweep) and self.source.has_scale
-
-    @property
-    def numbers(self) -> Ints:
-        """The frame of each node."""
-        source = self.source
-        return np.array([source.number]) if isinstance(source, Still) else source.prepared.numbers
+        return bool(self.source.measured and self.source.measured.has_scale)
 
     def as_seen(self, poses: Floats, is_crossed: bool, scale_sd: float) -> Priors:
         """What is known of a sweep, once other views have put its nodes about here."""
-        assert isinstance(self.source, MeasuredSweep)
-        lead, (along_mm, fans) = self.source.evidence.lead, travel(poses).T
+        measured, steps = self.source.measured, steps_of(poses)
+        assert measured
+        lead = measured.evidence.lead
         linked = lead.measured.linked
-        scale = abs(np.diff(along_mm)[linked]).sum() / abs(lead.steps[linked, 5]).sum()
-        tilts = np.diff(fans) if is_crossed else None
-        return replace(
-            self.source.known, seen_scale=float(scale), seen_sd=scale_sd, seen_tilts=tilts
-        )
+        scale = abs(steps[linked, 5]).sum() / abs(lead.steps[linked, 5]).sum()
+        tilts = steps[:, 0] if is_crossed else None
+        return replace(measured.known, seen_scale=float(scale), seen_sd=scale_sd, seen_tilts=tilts)

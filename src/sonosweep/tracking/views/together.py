@@ -13,23 +13,21 @@ from sonosweep.tracking.measured_sweep import MeasuredSweep, finished
 from sonosweep.tracking.node_poses import Origin
 from sonosweep.tracking.track import track_alone
 from sonosweep.tracking.views.joint import Joint, solve_jointly
-from sonosweep.tracking.views.member import Member, Still
+from sonosweep.tracking.views.member import Member, Source
 from sonosweep.tracking.views.stack import side_mm
 from sonosweep.tracking.views.ties import Link, has_scale, require_measured, tie_all
 
 _SHOWN = (0.25, 0.5, 0.75)  # of the overlap: the frames for a person to judge
 
 
-def track_together(
-    sources: list[MeasuredSweep | Still], names: list[str], wanted: int
-) -> list[TrackedSweep]:
+def track_together(sources: list[Source], names: list[str], wanted: int) -> list[TrackedSweep]:
     """The first `wanted` of the sources are sweeps that must share a world; the rest only help.
 
     `names` are for messages.
     """
     common_mm = float(np.exp(np.mean([np.log(side_mm(each.region)) for each in sources])))
     members = [Member.of(each, common_mm, name) for each, name in zip(sources, names, strict=True)]
-    sweeps = [each for each in sources[:wanted] if isinstance(each, MeasuredSweep)]
+    sweeps = [each.measured for each in sources[:wanted] if each.measured]
     links, findings = tie_all(members, wanted)
     for helper in (members[link.moving] for link in links if link.moving >= wanted):
         findings += led_by(helper.name.capitalize(), helper.source.sweep.findings)
@@ -101,8 +99,8 @@ def _matched_frames(
                 view=guest.name,
                 sweep=guest.source.sweep,
                 region=guest.source.region,
-                frame=int(guest.numbers[seen.moving.keys[key]]),
-                near=int(host.numbers[seen.fixed.keys[near]]),
+                frame=int(guest.source.numbers[seen.moving.keys[key]]),
+                near=int(host.source.numbers[seen.fixed.keys[near]]),
                 near_from_frame=pose,
                 crosses=link.arrangement.is_crossing,
                 correlation=seen.correlation,

@@ -53,7 +53,8 @@ class View:
 
     @classmethod
     def of_sweep(cls, thumbnails: Thumbnails, poses: Floats, in_contact: Bools) -> "View":
-        along_mm, fans = travel(poses).T
+        steps = steps_of(poses)
+        along_mm, fans = travel(steps).T
         ends = int(along_mm.argmin()), int(along_mm.argmax())
         nodes = np.linspace(*ends, abs(ends[1] - ends[0]) + 1).round().astype(np.int64)
         reached = np.maximum.accumulate(along_mm[nodes])
@@ -62,7 +63,6 @@ class View:
         length_mm = max(np.ptp(along_mm[run]), 1e-6)
         shares = (along_mm - along_mm[run[0]]) / length_mm - 0.5
         shape = np.array([np.log(length_mm), fans[run[-1]] - fans[run[0]], 0, 0])
-        steps = rotvec_translation_from_pose(invert(poses[:-1]) @ poses[1:])
         in_plane = np.pad(steps * _IN_PLANE, ((1, 0), (0, 0)))
         sways = compose_steps(pose_from_rotvec_translation(in_plane))
         sways = invert(sways[run[abs(shares[run]).argmin()]]) @ sways
@@ -99,7 +99,11 @@ class View:
         return self._stacks[level, steps]
 
 
-def travel(poses: Floats) -> Floats:
+def steps_of(poses: Floats) -> Floats:
+    """The twist from each pose to the next: (n - 1, 6)."""
+    return rotvec_translation_from_pose(invert(poses[:-1]) @ poses[1:])
+
+
+def travel(steps: Floats) -> Floats:
     """For each pose, the sums of the steps along the frames' normal and of their tilts: (n, 2)."""
-    steps = rotvec_translation_from_pose(invert(poses[:-1]) @ poses[1:])
     return np.asarray(np.pad(steps[:, [5, 0]].cumsum(axis=0), ((1, 0), (0, 0))))
