@@ -198,7 +198,21 @@ def test_outlines_are_drawn_followed_corrected_and_undone(measuring, page, start
     start()  # the server of this page is gone
     press(page, "Delete")
     expect(page.locator("#halted")).to_contain_text("sonosweep has stopped")
+    expect(page.locator("#halted")).to_contain_text("could not be kept")
     expect(page.locator("#kept")).to_have_text("Not yet kept")
+
+
+def test_a_loop_that_starts_with_repeats_shows_its_first_placed_frame(measuring, page):
+    page.evaluate(
+        """async () => {
+          const { state } = await import("./core/state.js");
+          state.reconstruction.statuses.fill("repeated", 0, 5);
+        }"""
+    )
+
+    press(page, "Home")
+
+    expect(page.locator("#overlay")).to_have_attribute("data-frame", "5")
 
 
 def test_scrubbing_and_drawing_do_not_wait_for_the_server(measuring, page):

@@ -138,14 +138,17 @@ def test_no_number_comes_from_the_poses_of_other_settings(tracked):
     assert client.ask("POST", "/reconstruction", work)["verdict"]
 
 
-def test_a_trimmed_crossing_clip_gives_the_scale_and_is_repeated(start, tmp_path, monkeypatch):
+@pytest.mark.parametrize("frames", [None, [10, 70]])
+def test_a_crossing_clip_keeps_its_pixel_size_gives_the_scale_and_is_repeated(
+    start, tmp_path, monkeypatch, frames
+):
     paths = tmp_path / "across.nrrd", tmp_path / "along.nrrd"
     for path, simulation in zip(paths, crossing_pair(), strict=True):
         sonosweep.write_sweep(simulation.sweep, path)
     client = Client(start(*paths))
     work = client.ask("GET")["work"]
     first, second = work["clips"]
-    first["scale"]["cross"], second["reading"]["frames"] = [second["file"]], [10, 70]
+    first["reading"]["spacing_mm"], second["reading"]["frames"] = 0.18, frames  # its own is 0.19
     client.ask("POST", "/reconstruct", work)
 
     folder = Path(client.ask("POST", "/results", {"work": work, "name": "a"})["folder"])
@@ -153,6 +156,29 @@ def test_a_trimmed_crossing_clip_gives_the_scale_and_is_repeated(start, tmp_path
     length_mm = json.loads((folder / "volume" / "summary.json").read_text())["length_mm"]
     assert length_mm == pytest.approx(crossing_pair()[0].truth.length_mm, rel=0.06)
     repeat(folder, monkeypatch, CLIP=paths[0], CROSS1=paths[1])
+
+
+def test_following_keeps_what_was_drawn_on_frames_that_are_not_used(tracked):
+    client, work = tracked
+    drawn = [cyst_outline(frame) for frame in (20, CYST_FRAME)]
+    work["clips"][0]["structures"] = [{"label": 1, "name": "", "outlines": drawn}]
+    work["clips"][0]["reading"]["frames"] = [24, 64]
+    client.ask("POST", "/reconstruct", work)
+
+    outlines = client.ask("POST", "/structures/1/follow", work)["outlines"]
+
+    assert [each["frame"] for each in outlines if each["is_drawn"]] == [20, CYST_FRAME]
+    assert len(outlines) > 20
+
+
+def test_a_copy_with_another_pixel_size_is_reconstructed_anew(start, clip, tmp_path):
+    for name, pixel_mm in (("wrong.nrrd", 0.3), ("right.nrrd", 0.15)):
+        sonosweep.write_sweep(sonosweep.Sweep(np.load(clip), pixel_mm), tmp_path / name)
+        client = Client(start(tmp_path / name))
+        work = client.ask("GET")["work"]
+        work["clips"][0]["scale"]["length_mm"] = 12.6
+
+        assert client.ask("POST", "/reconstruct", work)["verdict"]
 
 
 def test_a_vessel_is_shown_and_saved_with_its_diameters(tracked, clip, tmp_path, monkeypatch):

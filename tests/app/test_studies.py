@@ -210,3 +210,15 @@ def test_colour_flow_is_laid_over_the_frames_where_it_was(start, clip, tmp_path)
     assert facts["has_flow"]
     assert (red_in("?flow") != lumen).sum() < 0.2 * lumen.sum()
     assert not red_in("").any()
+
+
+def test_a_further_clip_joins_the_work_and_crosses_a_new_one(start, clip, tmp_path):
+    np.save(other := tmp_path / "other.npy", np.load(clip)[::-1])
+    work = outlined(Client(start(clip)))
+
+    both = Client(start(clip, other)).ask("GET")["work"]["clips"]
+    np.save(third := tmp_path / "third.npy", np.load(clip)[1:])
+    first, second = Client(start(third, clip)).ask("GET")["work"]["clips"]
+
+    assert (len(both), both[0]) == (2, work["clips"][0])
+    assert (first["structures"], first["scale"]["cross"]) == ([], [second["file"]])

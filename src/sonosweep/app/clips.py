@@ -10,6 +10,7 @@ from typing import Any
 
 import cv2
 import fastcrc
+import msgspec
 import numpy as np
 
 from sonosweep.app.studies import FileFacts, GivenFile
@@ -40,6 +41,7 @@ def given_clip(path: Path) -> GivenFile:
         width=sweep.shape[1],
         height=sweep.shape[0],
         pixel_aspect=sweep.pixel_aspect or 1.0,
+        spacing_mm=sweep.spacing_mm,
         frames_per_s=(len(sweep) - 1) / duration_s if duration_s else None,
         panes=tuple(pane.box_px for pane in sweep.source.panes) if sweep.source else (),
         has_poses=sweep.tracked is not None,
@@ -92,6 +94,11 @@ class ClipInUse:
     def first_frame(self) -> int:
         """The number in the file of the sweep's frame 0."""
         return self.reading.frames[0] if self.reading.frames else 0
+
+    def crossing(self, given: GivenFile, frames: tuple[int, int] | None) -> "ClipInUse":
+        """As with `--cross`, another clip is read like this one, but keeps its own pixel size."""
+        own = {"spacing_mm": None, "ruler": None} if given.facts.spacing_mm else {}
+        return ClipInUse(given, msgspec.structs.replace(self.reading, frames=frames, **own))
 
     def keywords(self) -> dict[str, Any]:
         """Those of `read_sweep` that the user has set."""

@@ -32,16 +32,23 @@ class TooLarge(InputError):
 
 
 def study_of(studies: Studies, paths: Sequence[Path]) -> Study:
-    """The latest study of these clips, known by their pixels, or else a new one."""
+    """The latest study that measures one of these clips, known by their pixels, or else a new one.
+
+    Clips that it lacks join it, unless one of them is named first, and so is the one to measure.
+    """
     given = {each.checksum: each for each in map(given_clip, paths)}
     for study, record in studies.records().items():
         keys = {record.files[clip.file].checksum: clip.file for clip in record.work.clips}
-        if given.keys() <= keys.keys() and next(iter(keys)) in given:
-            for checksum, clip in given.items():  # they may have been moved
-                study.add(clip, keys[checksum])
+        if next(iter(keys)) in given and next(iter(given)) in keys:
+            # Those that it has are noted again, since they may have been moved.
+            named = [study.add(clip, keys.get(checksum)) for checksum, clip in given.items()]
+            if more := [Clip(key) for key in named if key not in keys.values()]:
+                study.keep(Work((*record.work.clips, *more)), record.revision)
             return study
     study = studies.new()
-    study.keep(Work(tuple(Clip(study.add(clip)) for clip in given.values())), revision=0)
+    first, *others = (study.add(clip) for clip in given.values())
+    scale = Scale(cross=() if study.file(first, "clip").facts.has_poses else tuple(others))
+    study.keep(Work((Clip(first, scale=scale), *map(Clip, others))), revision=0)
     return study
 
 

@@ -15,33 +15,27 @@ from sonosweep.core.findings import Finding
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.spelling import with_flags
 from sonosweep.io.images.outlines import write_outlines
+from sonosweep.outlining.find import from_drawn
 from sonosweep.volume.volumetry.measure import Distance, LabelVolume
 from sonosweep.volume.volumetry.sections import Outline
 from sonosweep.workflows.measure import measure
-from sonosweep.workflows.outline import (
-    Outlines,
-    follow_outlines,
-    measure_outlines,
-    outline_from_seed,
-)
+from sonosweep.workflows.outline import Outlines, measure_outlines, outline_from_seed
 
 
 def grown(result: Reconstructed, seed: Mark) -> dict[str, Any]:
     """The outlines round a point, and the doubts about them."""
-    return _for_the_page(result, outline_from_seed(result.scan, in_sweep(result, seed)), set())
+    return _for_the_page(result, outline_from_seed(result.scan, in_sweep(result, seed)), ())
 
 
 def followed(result: Reconstructed, structure: NamedStructure) -> dict[str, Any]:
-    """The outlines that were drawn, and those that follow from them."""
+    """The outlines that were drawn, also on frames that are not used, and those that follow."""
     drawn = tuple(each for each in structure.outlines if each.is_drawn)
     given = as_outlines(result, msgspec.structs.replace(structure, outlines=drawn))
     in_file = np.arange(len(result.scan.sweep)) + result.setup.clip.first_frame
     first, last = structure.ends
     beyond = (in_file < (first or 0)) | (in_file > (in_file[-1] if last is None else last))
-    frames = np.union1d(given.frames, np.flatnonzero(beyond))  # their empty masks say "not here"
-    masks = np.array([given.mask(frame) for frame in frames]).reshape(-1, *given.shape)
-    found = follow_outlines(result.scan, frames, masks)
-    return _for_the_page(result, found, {each.frame for each in drawn})
+    found = from_drawn(result.scan, list(given.pieces), np.flatnonzero(beyond))
+    return _for_the_page(result, found, drawn)
 
 
 def numbers(result: Reconstructed, structure: NamedStructure) -> dict[str, Any]:
@@ -119,14 +113,17 @@ def _measured(result: Reconstructed, structure: NamedStructure) -> LabelVolume:
     return measure_outlines(result.scan, outlines, structure.label, vessel=structure.is_vessel)
 
 
-def _for_the_page(result: Reconstructed, found: Outlines, drawn: set[int]) -> dict[str, Any]:
+def _for_the_page(
+    result: Reconstructed, found: Outlines, drawn: tuple[FrameOutline, ...]
+) -> dict[str, Any]:
     frames = (found.frames + result.setup.clip.first_frame).tolist()
+    outlines = {
+        frame: FrameOutline(frame, Mask.of(piece.mask, piece.corner_px), is_drawn=False)
+        for frame, piece in zip(frames, found.pieces, strict=True)
+    } | {each.frame: each for each in drawn}
     notes = tuple(msgspec.convert(each.stored(), Note) for each in found.findings)
     return {
-        "outlines": [
-            FrameOutline(frame, Mask.of(piece.mask, piece.corner_px), frame in drawn)
-            for frame, piece in zip(frames, found.pieces, strict=True)
-        ],
+        "outlines": [outlines[frame] for frame in sorted(outlines)],
         "doubts": Doubts(found.edge_sd_mm / _pixel_mm(result), notes),
     }
 

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from sonosweep.app.clips import ClipInUse
+from sonosweep.app.clips import ClipInUse, whole_clip
 from sonosweep.app.studies import Study
 from sonosweep.app.work import Scale, Work
 from sonosweep.core.errors import InputError
@@ -22,10 +22,9 @@ from sonosweep.core.sweep import Sweep
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.io.images.read import read_image
 from sonosweep.io.ownership import RECORD
-from sonosweep.io.sweeps.read import read_sweep
 from sonosweep.report.summary import length_in_words
 from sonosweep.workflows.export import export
-from sonosweep.workflows.inputs import as_scan
+from sonosweep.workflows.inputs import as_scan, read_view
 from sonosweep.workflows.reconstruct import reconstruct
 
 _PREFIX = "reconstruction-"
@@ -42,18 +41,21 @@ class Setup:
 
     @classmethod
     def of(cls, study: Study, work: Work) -> "Setup":
-        """As on the command line, crossing clips have the first one's pixel size and region."""
         first = work.clip()
-        clip, *crossing = (
-            ClipInUse(study.file(each.file, "clip"), first.reading.of_frames(each.reading.frames))
-            for each in (first, *map(work.clip, first.scale.cross))
+        clip = ClipInUse(study.file(first.file, "clip"), first.reading)
+        crossing = tuple(
+            clip.crossing(study.file(each.file, "clip"), each.reading.frames)
+            for each in map(work.clip, first.scale.cross)
         )
-        return cls(study, clip, tuple(crossing), first.scale)
+        return cls(study, clip, crossing, first.scale)
 
     @property
     def folder(self) -> Path:
         """Where its files are. Any change, or another version of sonosweep, gives another name."""
-        clips = [(each.given.checksum, each.reading) for each in (self.clip, *self.crossing)]
+        clips = [
+            (each.given.checksum, msgspec.structs.replace(each.given.facts, name=""), each.reading)
+            for each in (self.clip, *self.crossing)
+        ]
         facts = msgspec.json.encode([version("sonosweep"), clips, self.scale])
         return self.study.folder / f"{_PREFIX}{hashlib.sha256(facts).hexdigest()[:16]}"
 
@@ -87,14 +89,15 @@ class Setup:
     def _crossing_sweep(self, clip: ClipInUse) -> Sweep:
         """`--cross` reads its files whole, so a trimmed clip is exported first, here too."""
         if clip.reading.frames is None:
-            return clip.sweep()
+            whole_clip(clip.given)  # which refuses a file that has been replaced
+            return read_view(clip.given.path, self.clip.keywords())
         if clip.reading.pane:
             raise InputError(
                 "A crossing clip on a split screen cannot be trimmed.", "Use it whole."
             )
         with TemporaryDirectory(dir=self.study.folder) as scratch:
             export(clip.sweep(), None, path := Path(scratch, "cross.nrrd"))
-            return read_sweep(path, **(clip.keywords() | {"frames": None}))
+            return read_view(path, self.clip.keywords())
 
     def result(self) -> "Reconstructed":
         if not self.is_reconstructed:

@@ -44,6 +44,7 @@ class FileFacts(Struct, frozen=True):
     width: int = 0
     height: int = 0
     pixel_aspect: float = 1.0
+    spacing_mm: tuple[float, float] | None = None
     frames_per_s: float | None = None
     panes: tuple[Box, ...] = ()
     has_poses: bool = False

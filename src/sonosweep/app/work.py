@@ -74,9 +74,6 @@ class Reading(Struct, frozen=True):
     crop: Box | None = None
     mask: Mask | None = None
 
-    def of_frames(self, frames: tuple[int, int] | None) -> "Reading":
-        return msgspec.structs.replace(self, frames=frames)
-
 
 class Scale(Struct, frozen=True):
     """What is known of a clip's motion. The fields are keywords of `reconstruct`."""

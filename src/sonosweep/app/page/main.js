@@ -3,7 +3,7 @@ import { ask } from "./core/api.js";
 import { drawIcons } from "./core/dom.js";
 import { report } from "./core/messages.js";
 import { set, state } from "./core/state.js";
-import { keptSoFar, loadStudy } from "./core/work.js";
+import { keepNow, loadStudy } from "./core/work.js";
 import { showStart } from "./panels/start.js";
 import { resume } from "./panels/header.js";
 import "./panels/clip.js";
@@ -17,7 +17,7 @@ import "./views/planes.js";
 import "./views/solid.js";
 
 // Each study starts from a fresh page, so nothing of one patient's can show beside another's.
-addEventListener("hashchange", () => keptSoFar().then(() => location.reload()));
+addEventListener("hashchange", () => keepNow().then(() => location.reload()));
 addEventListener("unhandledrejection", (event) => report(event.reason));
 document.addEventListener("click", ({ target }) => {
   if (target.closest("[data-closes]")) target.closest("dialog").close();

@@ -20,7 +20,7 @@ export async function request(method, path, body) {
   if (!response || response.status === ANOTHER_RUN)
     throw new Refusal(GONE, { message: "sonosweep has stopped." });
   if (response.ok) return response;
-  const fault = { message: "sonosweep met a fault of its own.", advice: "Your work is kept." };
+  const fault = { message: "sonosweep met a fault of its own." };
   throw new Refusal(response.status, await response.json().catch(() => fault));
 }
 

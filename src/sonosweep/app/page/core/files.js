@@ -77,7 +77,7 @@ function adopt(added) {
   if (!state.work) begin({ clips });
   else if (clips.length) addClips(clips);
   for (const { file, facts } of added.filter((one) => !one.clip))
-    changeScale({ [facts.kind]: file });
+    changeScale({ [facts.kind]: file, same_settings: false });
 }
 
 function addClips(clips) {

@@ -73,7 +73,7 @@ function linkToFrame(frame) {
 export function report(error) {
   if (error.status === STOPPED) return;
   if (error.status === GONE) {
-    halt(error.message, "Your work is kept. Run “sonosweep open” to go on with it.");
+    halt(error.message, `${whatIsKept()} Run “sonosweep open” to go on.`);
   } else if (error.status === OUTDATED) {
     halt(error.message, error.advice);
   } else {
@@ -82,6 +82,9 @@ export function report(error) {
     fill($("toast"), shown).hidden = false;
   }
 }
+
+export const whatIsKept = () =>
+  state.kept ? "Your work is kept." : "Your latest changes could not be kept.";
 
 export function dismiss() {
   $("toast").hidden = true;

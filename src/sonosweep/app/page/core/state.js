@@ -66,8 +66,13 @@ export const clipOf = (file) => state.work.clips.find((clip) => clip.file === fi
 export const shownClip = () => (state.step === "clip" && clipOf(state.shown)) || mainClip();
 export const shownFile = () => state.files[shownClip().file];
 
-/** As on the command line, a crossing clip has the pixel size and region of the measured one. */
-export const readingOf = (clip) => ({ ...mainClip().reading, frames: clip.reading.frames });
+/** As with --cross, a crossing clip is read like the measured one, but keeps its own pixel size. */
+export function readingOf(clip) {
+  const keepsOwn = clip !== mainClip() && state.files[clip.file].spacing_mm;
+  const own = keepsOwn ? { spacing_mm: null, ruler: null } : {};
+  return { ...mainClip().reading, frames: clip.reading.frames, ...own };
+}
+
 export const isExamined = (clip) =>
   state.examined[clip.file]?.of === JSON.stringify(readingOf(clip));
 
@@ -85,7 +90,8 @@ const isRepeat = (frame) =>
 export function goToFrame(wanted) {
   const [start, stop] = shownFrames();
   let frame = Math.min(Math.max(Math.round(wanted), start), stop - 1);
-  while (isRepeat(frame)) frame--;
+  while (frame > start && isRepeat(frame)) frame--;
+  while (isRepeat(frame)) frame++; // a loop that was captured from its middle starts with repeats
   set({ frame });
 }
 

@@ -13,8 +13,9 @@ let keeping = Promise.resolve();
 
 export async function loadStudy(study) {
   const found = await ask("GET", `studies/${encodeURIComponent(study)}`);
+  if (!found.work.clips.length) return;
   [revision, stored] = [found.revision, found.work];
-  if (found.work.clips.length) set({ study, files: found.files, work: found.work });
+  set({ study, files: found.files, work: found.work });
 }
 
 /** Enter the new study with its first work. */
@@ -56,7 +57,7 @@ function travel(from, to) {
 
 function adopt(changes) {
   set({ ...changes, kept: false });
-  keeping = keeping.then(keep).catch(report);
+  keepNow();
 }
 
 async function keep() {
@@ -66,7 +67,11 @@ async function keep() {
   set({ kept: state.work === work });
 }
 
-export const keptSoFar = () => keeping;
+/** Send what the server lacks, if anything. `state.kept` then says whether it has it all. */
+export function keepNow() {
+  keeping = keeping.then(keep).catch(report);
+  return keeping;
+}
 
 addEventListener("beforeunload", (event) => {
   if (!state.kept) event.preventDefault();

@@ -1,14 +1,14 @@
 // The header: the three steps and how far each has come, undoing, and quitting.
 import { ask } from "../core/api.js";
 import { $, counted } from "../core/dom.js";
-import { confirmed, dismiss, halt } from "../core/messages.js";
+import { confirmed, dismiss, halt, whatIsKept } from "../core/messages.js";
 import { lookUp } from "../core/results.js";
 import { goToFrame, mainClip, set, state, usedFrames, watch } from "../core/state.js";
 import { chosen, structures, visit } from "../core/structures.js";
-import { canRedo, canUndo, keptSoFar, redo, undo } from "../core/work.js";
+import { canRedo, canUndo, keepNow, redo, undo } from "../core/work.js";
 
 export const STEPS = ["clip", "scale", "measure"];
-export const VERDICTS = {
+const VERDICTS = {
   good: "No problem found",
   caution: "Read the notes",
   poor: "Too poor to measure",
@@ -92,8 +92,8 @@ $("undo").onclick = undo;
 $("redo").onclick = redo;
 $("enlarge").onclick = () => set({ enlarged: !state.enlarged });
 $("quit").onclick = async () => {
-  if (!(await confirmed("Quit sonosweep?", "Your work is kept for the next time.", "Quit"))) return;
-  await keptSoFar();
+  await keepNow();
+  if (!(await confirmed("Quit sonosweep?", whatIsKept(), "Quit"))) return;
   await ask("POST", "quit");
   halt("sonosweep has stopped.", "You can close this tab. Run “sonosweep open” to go on.");
 };

@@ -4,7 +4,7 @@ import { mainClip, shownClip, shownFile, state, usedFrames } from "../core/state
 import { chosen, colourOf, outlineOn, structures } from "../core/structures.js";
 
 const REGION = "#62d68b";
-export const CALLIPER = "#f2f6fa";
+const CALLIPER = "#f2f6fa";
 const RULER = "#ffc94d";
 
 export function paintMarks(pen, frame) {

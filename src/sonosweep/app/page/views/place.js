@@ -5,7 +5,7 @@ const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 const minus = (a, b) => a.map((value, axis) => value - b[axis]);
 
 /** The place of a [column, row] in a frame, which is given by its first pixel and its two steps. */
-export const placeOf = ([origin, across, down], [column, row]) =>
+const placeOf = ([origin, across, down], [column, row]) =>
   origin.map((start, axis) => start + column * across[axis] + row * down[axis]);
 
 /** The [column, row] in a frame that is nearest to a place. */
@@ -17,7 +17,7 @@ function pixelOf([origin, across, down], place) {
 }
 
 /** Where the present frame lies, or null if that is not known. */
-export const presentFrame = () =>
+const presentFrame = () =>
   state.reconstruction.frames[state.frame - usedFrames(mainClip())[0]] ?? null;
 
 /** Where the three planes meet: on the present frame, or else in the middle of the volume. */
