@@ -7,14 +7,13 @@ from numpy.typing import ArrayLike
 
 from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
-from sonosweep.core.geometry import transform_points
+from sonosweep.core.geometry import LPS_FROM_RAS, transform_points
 from sonosweep.core.image import Image
 from sonosweep.registration.inputs import as_volume, in_space
 from sonosweep.registration.motion import Motion, nearest
 
 _OUTSIDE = 0.1  # of an image's longest side: how far beyond it a landmark may lie
 _SPREAD = 0.05  # points that spread less than this share of their length do not span a direction
-_RAS = np.array([-1.0, -1.0, 1.0])
 
 
 def start_pose(start: ArrayLike, part: Image, full: Image, motion: Motion) -> Floats:
@@ -120,10 +119,11 @@ def _inside(points_mm: Floats, image: Image) -> bool:
 def _require_inside(own: Floats, other: Floats, part: Image, full: Image) -> None:
     if _inside(own, part) and _inside(other, full):
         return
+    flip = LPS_FROM_RAS[:3, :3]
     hint = "Give them in the images' millimetres (LPS), not as indices."
     if _inside(other, part) and _inside(own, full):
         hint = "They fit with the two images exchanged: swap their columns."
-    elif _inside(own * _RAS, part) and _inside(other * _RAS, full):
+    elif _inside(own @ flip, part) and _inside(other @ flip, full):
         hint = "They fit with RAS and LPS exchanged: negate x and y."
     name = "full image" if _inside(own, part) else "part"
     raise InputError(f"Some landmarks lie outside the {name}.", hint)

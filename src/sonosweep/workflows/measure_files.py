@@ -45,11 +45,6 @@ def measurement_outputs(
         yield MeasurementFiles(scratch, report)
 
 
-def where_to_look(folder: Path) -> Path:
-    """The file that shows a person the measurements in a folder."""
-    return measurements_report(folder)
-
-
 def write_measurements(
     found: MeasureResult,
     scans: Sequence[TrackedSweep],

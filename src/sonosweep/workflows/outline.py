@@ -48,19 +48,10 @@ def follow_outlines(scan: TrackedSweep, frames: Ints, masks: Bools) -> Outlines:
 
 
 def measure_outlines(
-    scan: TrackedSweep,
-    outlines: Outlines,
-    label: int = 1,
-    name: str | None = None,
-    vessel: bool = False,
+    scan: TrackedSweep, outlines: Outlines, label: int = 1, vessel: bool = False
 ) -> LabelVolume:
-    """The millilitres in outlines, with their doubt in the interval and their findings.
-
-    Use it for outlines that a user has corrected too: `outlines.corrected(frames, masks)` keeps the
-    doubt and the findings. For outlines that were stored, build
-    `Outlines(shape=..., pieces=(), edge_sd_mm=..., findings=...).corrected(frames, masks)`.
-    """
-    structures = [outlines.structure(label, name)]
+    """The millilitres in outlines, with their doubt in the interval and their findings."""
+    structures = [outlines.structure(label)]
     volume = label_volume([scan], structures, outlines.edge_sd_mm, vessel)
     return with_doubts(as_vessel(volume, outlines.edge_sd_mm) if vessel else volume, structures, 1)
 

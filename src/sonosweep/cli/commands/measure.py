@@ -65,8 +65,8 @@ def measure(
         Print the results as JSON.
     """
     from sonosweep.workflows.measure import measure as run
-    from sonosweep.workflows.measure_files import where_to_look
     from sonosweep.workflows.measure_outlines import OUTLINE_FILES
+    from sonosweep.workflows.report_files import measurements_report
 
     sweeps = [reading.read(path) for path in (sweep, *more_sweeps)]
     found = run(
@@ -99,7 +99,7 @@ def measure(
     figures = " and ".join(dict.fromkeys(f"{sd_mm:.2g}" for sd_mm in allowed))
     print(f"The intervals allow {figures} mm of error in drawing (--outline-sd).")
     if output:
-        print(f"Open {where_to_look(output)}")
+        print(f"Open {measurements_report(output)}")
     if seed or follow:
         kept = f"are in {output / OUTLINE_FILES[0]}" if output else "can be kept with -o DIR"
         print(f"The outlines {kept}. Look at them before you rely on the numbers.")

@@ -77,7 +77,7 @@ def anchor(scan: TrackedSweep, reference: SampledImage, inherited: VolumeUncerta
         mirror_settled=own.mirror_settled or inherited.mirror_settled,
         reference=Placement.PLACED,
     )
-    outdated = (*_OUTDATED, *["mirror"] * placed.mirror_settled)
+    outdated = (*_OUTDATED, *[FindingCode.MIRROR] * placed.mirror_settled)
     kept = [finding for finding in own.findings if finding.code not in outdated]
     placed = inherited.passed_to(replace(placed, findings=tuple(kept)), scan.region)
     if placed.uncertainty is not None:
@@ -134,7 +134,7 @@ def _findings(own: Trajectory, placed: Trajectory, overlap: float) -> list[Findi
     if overlap < _MOSTLY_INSIDE:
         message = f"Only {overlap:.0%} of the sweep lies in the reference."
         advice = "The rest is placed by the sweep's own poses, and less well."
-        findings.append(Finding("partly_in_reference", message, advice))
+        findings.append(Finding(FindingCode.PARTLY_IN_REFERENCE, message, advice))
     if own.length_sd_mm is not None and placed.length_sd_mm is not None:
         allowed_mm = _DISAGREEING_SD * np.hypot(own.length_sd_mm, placed.length_sd_mm)
         if abs(placed.length_mm - own.length_mm) > allowed_mm:
@@ -143,5 +143,5 @@ def _findings(own: Trajectory, placed: Trajectory, overlap: float) -> list[Findi
                 f"{own.length_mm:.1f} mm. The reference was trusted."
             )
             advice = "Check the length or the calibration, and the reference's voxel size."
-            findings.append(Finding("reference_disagrees", message, advice))
+            findings.append(Finding(FindingCode.REFERENCE_DISAGREES, message, advice))
     return findings
