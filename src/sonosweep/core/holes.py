@@ -10,6 +10,8 @@ _WIDEST_STROKE_PX = 31
 
 def holes(mask: Bools) -> Bools:
     """The holes and notches of a mask that are no wider than a letter's stroke."""
+    if mask.all():
+        return ~mask
     width_px = _WIDEST_STROKE_PX
     square = np.ones((width_px, width_px), np.uint8)
     framed = np.pad(mask, width_px).view(np.uint8)  # the gap to the picture's edge is no hole

@@ -13,7 +13,7 @@ from sonosweep.core.flow import Flow
 from sonosweep.core.holes import drawn_lines, holes, without_lettered_holes
 from sonosweep.core.lettering import Where, cells_of, find_text
 from sonosweep.core.region import Region
-from sonosweep.core.strokes import sharp_steps
+from sonosweep.core.strokes import mean_frame, sharp_steps
 from sonosweep.core.threads import streamed
 
 _SPANS = (8, 64)  # frames that are averaged, so that speckle fades and faint text comes out
@@ -119,10 +119,9 @@ class Shareable:
 
     def _lines_in_mean(self, start: int, length: int) -> list[_Line]:
         if (start, length) not in self._lasting and length > 1:
-            step = -(-length // _MAX_AVERAGED)
-            some = self._frames[start : start + length : step, *self._window]
-            total = some.sum(axis=0, dtype=np.uint16)
-            mean = np.asarray(cv2.convertScaleAbs(total, alpha=1 / len(some)), np.uint8)
+            some = np.arange(start, start + length, -(-length // _MAX_AVERAGED))
+            mean, (rows, cols) = np.empty_like(self._within), self._window
+            mean_frame(self._frames, some, rows.start, cols.start, mean)
             found = self._find(mean, noise=0.5)
             self._lasting[start, length] = [_Line(where, _sides(mean[where])) for where in found]
         return self._lasting.get((start, length), [])

@@ -5,7 +5,7 @@ Values are cut back to bytes at each step, so that the processor handles many pi
 
 import numpy as np
 
-from sonosweep.core.arrays import Bytes, Singles
+from sonosweep.core.arrays import Bytes, Ints, Singles
 from sonosweep.core.kernels import kernel
 
 CELL_PX = 4
@@ -22,6 +22,20 @@ def tone(levels: Bytes) -> None:
     for at in range(len(levels)):
         dark = np.uint16(np.uint16(5 * levels[at] + 1) >> 1)
         levels[at] = min(dark, np.uint16(np.uint16(230 * levels[at] + 6683) >> 8))
+
+
+@kernel
+def mean_frame(frames: Bytes, numbers: Ints, top: int, left: int, mean: Bytes) -> None:
+    """Fill `mean` with that of up to 256 frames, in a window of its size."""
+    total, share = np.empty(mean.shape[1], np.uint16), np.float32(1 / len(numbers))
+    for row in range(len(mean)):
+        total[:] = 0
+        for number in numbers:
+            line = frames[number, top + row, left:]
+            for col in range(len(total)):
+                total[col] += line[col]
+        for col in range(len(total)):
+            mean[row, col] = np.int32(np.rint(np.float32(total[col]) * share))
 
 
 @kernel

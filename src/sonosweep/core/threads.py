@@ -28,8 +28,8 @@ def thread_count() -> int:
 def thread_map(work: Callable[[T], R], items: Iterable[T], stage: str | None = None) -> list[R]:
     """Return `[work(item) for item in items]`, computed on threads; announce `stage` if given."""
     jobs, context = list(items), copy_context()
-    if len(jobs) < 2:
-        return [work(job) for job in jobs]
+    if len(jobs) < 2 or thread_count() < 2:
+        return list(counted(map(work, jobs), stage, len(jobs)) if stage else map(work, jobs))
     pool = ThreadPoolExecutor(thread_count())
     try:
         results = pool.map(lambda job: context.copy().run(work, job), jobs)

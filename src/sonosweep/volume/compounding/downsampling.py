@@ -5,6 +5,7 @@ import numpy as np
 from scipy import ndimage
 
 from sonosweep.core.arrays import Bools, Bytes, Floats
+from sonosweep.core.kernels import kernel
 from sonosweep.core.region import Region
 from sonosweep.volume.compounding.kernels import ECHO, OUTSIDE, SHADOW, Words, pack
 
@@ -47,7 +48,7 @@ class FrameDownsampler:
         self._rim_source = np.ravel_multi_index(tuple(nearest), inside.shape).flat[self._rim]
 
         self._patch = max(min(inside.shape) // _PATCHES, 2)
-        self._whole_patches = self._patch_means(inside * np.uint8(255)) == 255
+        self._whole_patches = _patch_means(inside * np.uint8(255), self._patch) == 255
         self._edge_patches = self._whole_patches & ~ndimage.binary_erosion(self._whole_patches)
 
         px_from_cell = np.diag([*self._block, 1.0])
@@ -103,21 +104,52 @@ class FrameDownsampler:
 
     def _dim_from_edge(self, grey: Bytes) -> Bools | None:
         """Lost contact may show noise. Unlike dark tissue, it runs down most of the picture."""
-        means = self._patch_means(grey)
-        if not len(levels := means[self._whole_patches]):
-            return None
-        bright = np.partition(levels, rank := len(levels) * 3 // 4)[rank]
-        dim = (means < _DIM * bright) & self._whole_patches
-        if np.count_nonzero(dim.any(axis=1)) <= len(dim) / 2:
+        dim = np.empty_like(self._whole_patches)
+        if _dim_rows(_patch_means(grey, self._patch), self._whole_patches, dim) <= len(dim) / 2:
             return None
         count, pieces, boxes, _ = cv2.connectedComponentsWithStats(dim.view(np.uint8))
         lost = np.zeros(count, np.uint8)
         lost[pieces[dim & self._edge_patches]] = 1
         lost[boxes[:, cv2.CC_STAT_HEIGHT] <= len(dim) / 2] = 0
         shadow = cv2.dilate(np.asarray(lost.take(pieces)), np.ones((5, 5), np.uint8))
-        return np.asarray(cv2.resize(shadow, grey.shape[::-1], None, 0, 0, cv2.INTER_NEAREST) > 0)
+        rows, cols = (np.arange(side) // self._patch for side in grey.shape)
+        return np.asarray(shadow.take(rows, 0, mode="clip").take(cols, 1, mode="clip") > 0)
 
-    def _patch_means(self, cells: Bytes) -> Bytes:
-        middle = self._patch // 2
-        means = cv2.blur(cells, (self._patch, self._patch))
-        return np.asarray(means[middle :: self._patch, middle :: self._patch], np.uint8)
+
+@kernel
+def _patch_means(cells: Bytes, side: int) -> Bytes:
+    """The mean of each whole square of cells."""
+    means = np.zeros((cells.shape[0] // side, cells.shape[1] // side), np.uint8)
+    columns, share = np.zeros(cells.shape[1], np.uint32), 1 / (side * side)
+    for row in range(means.shape[0]):
+        columns[:] = 0
+        for down in range(side):
+            line = cells[row * side + down]
+            for col in range(len(line)):
+                columns[col] += line[col]
+        for col in range(means.shape[1]):
+            total = 0
+            for at in range(np.uint64(col * side), np.uint64((col + 1) * side)):
+                total += columns[at]
+            means[row, col] = int(total * share + 0.5)
+    return means
+
+
+@kernel
+def _dim_rows(means: Bytes, whole: Bools, dim: Bools) -> int:
+    """Mark the `whole` patches that are dim beside their upper quartile. Count the rows with any."""
+    counts = np.zeros(256, np.uint32)
+    for row in range(means.shape[0]):
+        for col in range(means.shape[1]):
+            counts[means[row, col]] += whole[row, col]
+    bright, left = 0, int(counts.sum()) * 3 // 4
+    while bright < 255 and left >= counts[bright]:
+        bright, left = bright + 1, left - counts[bright]
+    rows = 0
+    for row in range(means.shape[0]):
+        has_any = False
+        for col in range(means.shape[1]):
+            dim[row, col] = whole[row, col] & (means[row, col] < _DIM * bright)
+            has_any |= dim[row, col]
+        rows += has_any
+    return rows
