@@ -2,6 +2,7 @@
 
 The pattern's nodes are half a step apart. It is stored as eight interleaved grids a whole step
 apart, so that what one point of the template adds to all the shifts is one contiguous run of bytes.
+The cache's speed is the limit, so each byte holds two nodes, and serves two shifts.
 """
 
 import math
@@ -9,18 +10,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sonosweep.core.arrays import Floats, Ints, Singles
+from sonosweep.core.arrays import Bytes, Floats, Ints, Singles
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.kernels import kernel
 from sonosweep.core.threads import thread_map
 from sonosweep.registration.images.resampling import SampledImage
 from sonosweep.registration.motion import MAX_STRETCH
-from sonosweep.registration.search.features import Levels, Pattern, SparseTemplate
+from sonosweep.registration.search.features import LEVELS, Pattern, SparseTemplate
 from sonosweep.registration.search.rotations import Bounds
 
 _RUN = 2048  # shifts summed at a time
 _VECTOR = 64  # runs are whole multiples of this, which the widest vector loop takes at once
-_THREAD_WORK = 2_000_000_000  # products in one job
+_THREAD_WORK = 1_000_000_000  # products in one job
 _MIN_SUPPORT = 0.25  # of the best-textured place; emptier places are not tried
 _PLACE_BITS, _TURN_BITS = 31, 17  # a peak is one integer: score, rotation, place
 
@@ -39,7 +40,7 @@ class ExhaustiveSearch:
     def best(self, turns: Floats, count: int) -> tuple[Floats, Ints]:
         """The best `count` poses with any of (turns, 3, 3), and their scores, best first."""
         field = self._field
-        layout = (field.phases.ravel(), field.phases.shape[1:], field.scales, field.runs)
+        layout = (field.pairs, field.shape, field.apart, field.scales, field.runs)
         turned = self._grid.index_from_world[:3, :3] @ turns, self._axes @ turns
         work = len(turns) * len(self._template.points_mm) * int(np.diff(field.runs).sum())
         jobs = min(work // _THREAD_WORK + 1, len(turns))
@@ -52,7 +53,7 @@ class ExhaustiveSearch:
         heaps = thread_map(best_of, range(jobs), "Searching") if jobs > 1 else [best_of(0)]
         peaks = np.sort(np.concatenate(heaps))[: -count - 1 : -1]
         peaks = peaks[peaks > 0]
-        nodes = np.column_stack(np.unravel_index(peaks % 2**_PLACE_BITS, field.phases.shape[2:]))
+        nodes = np.column_stack(np.unravel_index(peaks % 2**_PLACE_BITS, field.shape[1:]))
         poses = np.zeros((len(peaks), 4, 4))
         poses[:, :3, :3], poses[:, 3, 3] = turns[(peaks >> _PLACE_BITS) % 2**_TURN_BITS], 1
         poses[:, :3, 3] = transform_points(
@@ -65,12 +66,16 @@ class ExhaustiveSearch:
 class _Field:
     """The full image's pattern, padded with zeros, and the places to try.
 
-    `phases` is (channels, 4 or 8, planes, rows, cols), with the image starting at `first`. Rows
-    and planes share their padding with the next. `scales` evens out the scores of the places and
-    is 0 at those not tried. `runs` has the start and the end of each stretch to be summed.
+    The nodes are (channels, *shape), and `shape` is (4 or 8, planes, rows, cols), with the image
+    starting at `first`. Rows and planes share their padding with the next. `pairs` has each node
+    in a byte's lower half, and the node `apart` from it in the upper half. `scales`, (2, places),
+    evens out the scores of both and is 0 at those not tried. `runs` has the start and the end of
+    each stretch to be summed.
     """
 
-    phases: Levels
+    pairs: Bytes
+    shape: tuple[int, ...]
+    apart: int
     first: Ints
     scales: Singles
     runs: Ints
@@ -102,8 +107,19 @@ class _Field:
             places = transform_points(coarse, (np.argwhere(tried) - first)[:, ::-1])
             slack = math.hypot(*bounds.pivot_mm) + 4 * full.voxel_mm
             tried[tried] = np.linalg.norm(places - bounds.home_mm, axis=1) < bounds.shift_mm + slack
-        scales = (tried * 0.7 / np.sqrt(np.maximum(support, 0.5))).astype(np.float32).ravel()
-        return cls(phases, first, scales, _runs(np.flatnonzero(tried)))
+        scales = (tried * 1.5 / np.sqrt(np.maximum(support, 0.5))).astype(np.float32).ravel()
+
+        # A volume pairs each plane with the next, which is tried alike, and a picture its halves.
+        apart = int((size[1] + 1) // 2 * shape[2] if flat else shape[1] * shape[2])
+        both = np.zeros((2, len(scales)), np.float32)
+        for start in range(np.ravel_multi_index(tuple(first), shape), len(scales), 2 * apart):
+            for half in range(2):
+                some = scales[start + half * apart :][:apart]
+                both[half, start : start + len(some)] = some
+        pairs = (phases.ravel() + np.int8(LEVELS)).view(np.uint8)
+        pairs[:-apart] |= pairs[apart:] * np.uint8(16)
+        runs = _runs(np.flatnonzero(both[0] + both[1]))
+        return cls(pairs, phases.shape[1:], apart, first, both, runs)
 
 
 @kernel
@@ -125,8 +141,9 @@ def _runs(places: Ints) -> Ints:
 
 @kernel
 def _scan(
-    field: Levels,
+    field: Bytes,
     shape: tuple[int, ...],
+    apart: int,
     scales: Singles,
     runs: Ints,
     points: Floats,
@@ -139,7 +156,7 @@ def _scan(
 ) -> None:
     """Keep in `heap` the best peaks of every `jobs`-th rotation."""
     phases, planes, rows, cols = shape
-    offsets, sums = np.empty(len(points), np.int64), np.empty(_RUN, np.int16)
+    offsets, sums = np.empty(len(points), np.int64), np.empty((2, _RUN), np.int16)
     for turn in range(job, len(index_from_part), jobs):
         m, axes = index_from_part[turn], axes_from_part[turn]
         for n in range(len(points)):
@@ -160,25 +177,36 @@ def _scan(
         for run in range(len(runs)):
             start, length = runs[run, 0], np.uint64(runs[run, 1] - runs[run, 0])
             for i in range(length):
-                sums[i] = 0
+                sums[0, i] = sums[1, i] = 0
             for n in range(0, len(points), 8):
                 a, b = np.uint64(start + offsets[n]), np.uint64(start + offsets[n + 1])
                 c, d = np.uint64(start + offsets[n + 2]), np.uint64(start + offsets[n + 3])
                 e, f = np.uint64(start + offsets[n + 4]), np.uint64(start + offsets[n + 5])
                 g, h = np.uint64(start + offsets[n + 6]), np.uint64(start + offsets[n + 7])
                 for i in range(length):
-                    bright = field[a + i] + field[c + i] + field[e + i] + field[g + i]
-                    dark = field[b + i] + field[d + i] + field[f + i] + field[h + i]
-                    sums[i] += np.int8(bright - dark)
-            floor, hits = np.float32(max(heap[0] >> (_PLACE_BITS + _TURN_BITS), 1)), np.int32(0)
-            for i in range(length):
-                hits = np.int32(
-                    hits + (np.float32(sums[i]) * scales[np.uint64(start) + i] >= floor)
-                )
-            for k in range(np.int64(length) if hits else 0):
-                score = np.float32(sums[k]) * scales[start + k]
-                if score >= floor:
-                    _offer(heap, (((int(score) << _TURN_BITS) + turn) << _PLACE_BITS) + start + k)
+                    bright = field[a + i], field[c + i], field[e + i], field[g + i]
+                    dark = field[b + i], field[d + i], field[f + i], field[h + i]
+                    upper = np.int8(_sum(bright, 4) - _sum(dark, 4))
+                    sums[0, i] += np.int8(_sum(bright, 0) - _sum(dark, 0) - 16 * upper)
+                    sums[1, i] += upper
+            for half in range(2):
+                own, scale = sums[half], scales[half, start:]
+                floor = np.float32(max(heap[0] >> (_PLACE_BITS + _TURN_BITS), 1))
+                hits = np.int32(0)
+                for i in range(length):
+                    hits = np.int32(hits + (np.float32(own[i]) * scale[i] >= floor))
+                for k in range(np.int64(length) if hits else 0):
+                    score = np.float32(own[k]) * scale[k]
+                    if score >= floor:
+                        found = ((int(score) << _TURN_BITS) + turn) << _PLACE_BITS
+                        _offer(heap, found + start + half * apart + k)
+
+
+@kernel
+def _sum(four: tuple[np.uint8, ...], shift: int) -> np.uint8:
+    """Of some bytes, or with a shift of 4 of their upper halves. It wraps round."""
+    a, b, c, d = four
+    return np.uint8((a >> shift) + (b >> shift) + (c >> shift) + (d >> shift))
 
 
 @kernel

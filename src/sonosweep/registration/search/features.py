@@ -19,7 +19,7 @@ from sonosweep.registration.images.samples import Samples
 
 Levels = NDArray[np.int8]
 
-_LEVELS = 15  # eight values must sum within 8 bits, and a whole template's within 16
+LEVELS = 7  # on either side of 0, so that a value takes half a byte
 _SURROUND = 1.8  # steps: the reach of the background, and of the contrast that is evened out
 _PLANE_AXES = np.array([[np.cos(a), np.sin(a), 0] for a in np.arange(6) * np.pi / 6])
 _SPACE_AXES = np.array(
@@ -104,7 +104,7 @@ def _edge_tensors(image: SampledImage, step_mm: float) -> tuple[SampledImage, Si
 
 
 def _quantised(values: Singles) -> Levels:
-    levels = np.rint(values.clip(-1, 1) * _LEVELS)
+    levels = np.rint(values.clip(-1, 1) * LEVELS)
     levels[np.isnan(levels)] = 0
     return np.asarray(levels, np.int8)
 
