@@ -1,5 +1,6 @@
 """Undoes the scanner's log compression, for the methods that correlate echo intensity."""
 
+import cv2
 import numpy as np
 from scipy.special import gammaln
 
@@ -43,6 +44,7 @@ def intensity_texture(
 ) -> Texture:
     """The frame's echo intensity, scaled to a mean of 1. Every patch counts."""
     left, top, right, bottom = grid.region.box_px
-    intensity = np.exp((np.arange(256) - 255) / compression)[frame[top:bottom, left:right]]
-    values = (intensity / intensity.mean()).astype(np.float32)
+    levels = np.exp((np.arange(256) - 255) / compression).astype(np.float32)
+    values = np.asarray(cv2.LUT(frame[top:bottom, left:right], levels), np.float32)
+    values /= np.float32(cv2.mean(values)[0])
     return Texture(values, np.zeros((len(grid.corners), FEATURES), np.float32))

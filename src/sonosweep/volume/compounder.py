@@ -119,10 +119,10 @@ class Compounder:
         compounder.start_sweep(region)
         return compounder
 
-    def add_sweep(self, scan: TrackedSweep) -> None:
-        """Add a whole sweep."""
+    def add_sweep(self, scan: TrackedSweep, trajectory: Trajectory | None = None) -> None:
+        """Add a whole sweep, at its own poses or at others."""
         self.start_sweep(scan.region)
-        self._add(scan.shareable, scan.sweep.frames, scan.trajectory, None)
+        self._add(scan.shareable, scan.sweep.frames, trajectory or scan.trajectory, None)
         self.end_sweep()
 
     def add_overlay(self, scan: TrackedSweep, pictures: Iterable[Bytes]) -> None:

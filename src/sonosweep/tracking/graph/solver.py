@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import splu
 
-from sonosweep.core.arrays import Floats
-from sonosweep.tracking.graph.factor import Factor
+from sonosweep.core.arrays import Floats, Ints
+from sonosweep.tracking.graph.factor import Factor, Linearization
 from sonosweep.tracking.graph.variables import State
 
 _SETTLED_SD = 0.02  # the RMS change of the unknowns, in their own deviations
@@ -20,32 +20,26 @@ class NormalEquations:
 
     def __init__(self, factors: Sequence[Factor], state: State) -> None:
         width, count = state.width, len(state.shared)
-        size = width * len(state.nodes)
+        parts, nodes = [factor.linearize(state) for factor in factors], len(state.nodes)
         self._held = width
-        gradient, coupling = np.zeros(size), np.zeros((size, count))
+        gradient, coupling = np.zeros(nodes * width), np.zeros((nodes, width, count))
         shared_information, self.shared_gradient = np.eye(count), state.shared.copy()
-        rows, cols, values = [], [], []
-        for part in (factor.linearize(state) for factor in factors):
-            places = np.reshape(
-                part.keys[..., None] * width + np.arange(width), part.gradient.shape
-            )
-            rows.append(np.repeat(places, part.gradient.shape[1], axis=1).ravel())
-            cols.append(np.tile(places, part.gradient.shape[1]).ravel())
-            values.append(part.information.ravel())
-            gradient += np.bincount(places.ravel(), part.gradient.ravel(), size)
+        for part in parts:
+            places = (width * part.keys[..., None] + np.arange(width)).ravel()
+            gradient += np.bincount(places, part.gradient.ravel(), gradient.size)
             if len(part.shared):
-                terms = np.arange(places.size + 1)
-                gather = sparse.csc_array(
-                    (np.ones(places.size), places.ravel(), terms), (size, places.size)
-                )
-                coupling[:, part.shared] += gather @ part.coupling.reshape(places.size, -1)
+                terms = part.coupling.reshape(part.keys.size, width, len(part.shared))
+                coupling[..., part.shared] += _summed(part.keys.ravel(), terms, nodes)
                 shared_information[np.ix_(part.shared, part.shared)] += part.shared_information
                 self.shared_gradient[part.shared] += part.shared_gradient
-        entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(cols))
-        information = sparse.csc_array(entries, (size, size))[width:, width:]
-        self.gradient, self._coupling = gradient[width:], coupling[width:]
+        self.gradient = gradient[width:]
+        self._coupling = coupling[1:].reshape(len(self.gradient), count)
         self._factors = splu(
-            information, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+            _information(parts, nodes, width),
+            "MMD_AT_PLUS_A",
+            diag_pivot_thresh=0,
+            panel_size=1,  # the matrix is nearly banded, so wider panels only cost their setting up
+            options={"SymmetricMode": True},
         )
         self._response = self._factors.solve(self._coupling)
         self._schur = cho_factor(shared_information - self._coupling.T @ self._response)
@@ -67,6 +61,31 @@ class NormalEquations:
         gain = -(nodes @ self.gradient + shared @ self.shared_gradient)
         size = float(np.sqrt(abs(gain) / (len(nodes) + len(shared))))
         return np.concatenate([np.zeros(self._held), nodes]), shared, size
+
+
+def _information(parts: Sequence[Linearization], nodes: int, width: int) -> sparse.csc_array:
+    """That of all the nodes but the first, summed in blocks of one node by another."""
+    places, terms = [], []
+    for part in parts:
+        count, each = part.keys.shape
+        places.append((part.keys[:, :, None] * nodes + part.keys[:, None]).ravel())
+        blocks = part.information.reshape(count, each, width, each, width).swapaxes(2, 3)
+        terms.append(blocks.reshape(-1, width, width))
+    distinct, which = np.unique(np.concatenate(places), return_inverse=True)
+    rows, cols = np.divmod(distinct, nodes)
+    free = (rows > 0) & (cols > 0)
+    sums = _summed(which, np.concatenate(terms), len(distinct))[free]
+    starts, size = np.searchsorted(rows[free], np.arange(1, nodes + 1)), (nodes - 1) * width
+    return sparse.bsr_array((sums, cols[free] - 1, starts), (size, size)).tocsr().T
+
+
+def _summed(places: Ints, terms: Floats, count: int) -> Floats:
+    """The sum of the matrices (terms, rows, cols) that fall on each of `count` places."""
+    gather = sparse.csc_array(
+        (np.ones(len(places)), places, np.arange(len(places) + 1)), (count, len(places))
+    )
+    _, rows, cols = terms.shape
+    return np.asarray(gather @ terms.reshape(-1, rows * cols)).reshape(count, rows, cols)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from sonosweep.core.arrays import Bools, Bytes, Floats, Ints, Singles
 from sonosweep.core.geometry import invert, transform_points
 from sonosweep.core.kernels import kernel
+from sonosweep.core.status import FrameStatus
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.registration.images.resampling import SampledImage
@@ -30,13 +30,13 @@ def compounded(
     scan: TrackedSweep, poses: Floats, voxel_mm: float, frames: slice = slice(None)
 ) -> SampledImage:
     """The volume of some frames at these poses, unknown where nothing was scanned."""
-    part = Trajectory(poses=poses[frames], status=scan.trajectory.status[frames])
+    status = np.full(len(poses), FrameStatus.NO_POSE, object)
+    status[frames] = scan.trajectory.status[frames]
+    part = Trajectory(poses=poses, status=tuple(status))
     placed = part.poses[part.usable]
     corners = transform_points(placed, boxes.hull_mm(scan.region))
     compounder = Compounder(boxes.VoxelGrid.around(corners, boxes.mean_axes(placed), voxel_mm))
-    compounder.start_sweep(scan.region)
-    compounder.add(scan.sweep.frames[frames], part)
-    compounder.end_sweep()
+    compounder.add_sweep(scan, part)
     volume = compounder.volume()
     return SampledImage(volume.array.astype(np.float32), volume.world_from_index).keeping(
         _echoes(volume.array)
@@ -185,9 +185,30 @@ def _moments(read: Singles, own: Singles, starts: Ints, m: Floats) -> tuple[Floa
 def nearest_frames(scan: TrackedSweep, poses: Floats, points_mm: Floats) -> Ints:
     """For each point, the usable frame that passes nearest to it at these poses."""
     usable = np.flatnonzero(scan.trajectory.usable)
-    carriers, grid = usable[:: len(usable) // _MAX_CARRIERS + 1], scan.region.points_mm[::4]
-    tree = KDTree(transform_points(poses[carriers], grid).reshape(-1, 3))
-    return np.asarray(carriers[tree.query(points_mm)[1] // len(grid)])
+    carriers, echoes = usable[:: len(usable) // _MAX_CARRIERS + 1], scan.region.points_mm
+    low, high = echoes.min(axis=0), echoes.max(axis=0)
+    from_world = invert(poses[carriers])[:, :3]
+    from_world[..., 3] -= (low + high) / 2
+    given = (from_world, (high - low) / 2, points_mm.T)
+    return carriers[_nearest_box(*(np.ascontiguousarray(each, np.float32) for each in given))]
+
+
+@kernel
+def _nearest_box(from_world: Singles, halves: Singles, points: Singles) -> Ints:
+    """For each of (3, points), which of some boxes about their spaces' origins is nearest."""
+    count = points.shape[1]
+    nearest, least = np.zeros(count, np.int64), np.full(count, np.inf, np.float32)
+    for box in range(len(from_world)):
+        m = from_world[box]
+        for n in range(count):
+            square = np.float32(0)
+            for i in range(3):
+                along = m[i, 0] * points[0, n] + m[i, 1] * points[1, n] + m[i, 2] * points[2, n]
+                beyond = max(abs(along + m[i, 3]) - halves[i], np.float32(0))
+                square += beyond * beyond
+            nearest[n] = box if square < least[n] else nearest[n]
+            least[n] = min(square, least[n])
+    return nearest
 
 
 @kernel
