@@ -76,8 +76,8 @@ class Misfit(NamedTuple):
 class Decorrelation:
     """`shape`, (6, patches), is the model's curve, with a row for each of `WIDTH` to `LOSS`.
 
-    Each pair gives every `stride`-th patch. While `learning`, those inform the shared parameters too, which
-    otherwise stay at `amounts`. Each linearisation leaves its `misfit`.
+    Each pair gives every `stride`-th patch. While `learning`, those inform the shared parameters
+    too, which otherwise stay at `amounts`. Each linearisation leaves its `misfit`.
     """
 
     def __init__(
@@ -95,7 +95,8 @@ class Decorrelation:
         chosen = np.arange(self.stride)[:, None] + np.arange(0, patches, self.stride)
         curve = _unfolded(self.departures.applied(self.shape, amounts))
         table = np.vstack([curve, self.samples.lever_arms.T[1:], self.departures.patterns])
-        table = table[: None if self.learning else 8].astype(np.float32).take(chosen, 1, mode="clip")
+        table = table[: None if self.learning else 8].astype(np.float32)
+        table = table.take(chosen, 1, mode="clip")
         size = 5 + self.learning * len(amounts)
         own, shared = np.empty((len(pairs), 5, size)), np.zeros((size - 5, size - 5))
         sums, spread = np.zeros((2, nodes * patches)), np.full(2, 1e-9)

@@ -137,7 +137,7 @@ def _patch_means(cells: Bytes, side: int) -> Bytes:
 
 @kernel
 def _dim_rows(means: Bytes, whole: Bools, dim: Bools) -> int:
-    """Mark the `whole` patches that are dim beside their upper quartile. Count the rows with any."""
+    """Mark the `whole` patches that are dim beside their upper quartile, and count such rows."""
     counts = np.zeros(256, np.uint32)
     for row in range(means.shape[0]):
         for col in range(means.shape[1]):
