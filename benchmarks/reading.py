@@ -56,7 +56,7 @@ def _folder(path: Path, frames: np.ndarray) -> None:
 def write_video(path: Path, frames: np.ndarray) -> None:
     with av.open(path, "w") as file:
         stream = file.add_stream("libx264", rate=30, options={"crf": "20", "preset": "veryfast"})
-        stream.height, stream.width = frames.shape[1:]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:]
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray")))
         file.mux(stream.encode())

@@ -65,10 +65,10 @@ def write_video(
 ):
     """A player turns the frames anticlockwise by `rotation` degrees, and then mirrors them."""
     with av.open(path, "w", **container) as file:
-        stream = file.add_stream(codec, rate=25, options={"crf": "8"})
-        stream.height, stream.width = frames.shape[1:3]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        stream.bit_rate = 0 if codec == "libx264" else 4_000_000
+        stream = file.add_stream(codec, rate=25, options={"crf": "8"} if codec == "libx264" else {})
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.bit_rate = 0 if codec == "libx264" else 4_000_000
         stream.codec_context.sample_aspect_ratio = Fraction(aspect)
         if rotation or mirrored:
             stream.set_display_rotation(rotation, hflip=mirrored)

@@ -30,8 +30,8 @@ def test_high_dynamic_range_keeps_every_grey_level(transfer, tmp_path):
         np.frombuffer(plane, "<u2").reshape(plane.height, -1)[:, : plane.width] = np.rint(levels)
     with av.open(tmp_path / "a.mov", "w") as file:
         stream = file.add_stream("libx264", rate=25, options={"qp": "0"}, width=256, height=32)
-        stream.pix_fmt, stream.color_trc = "yuv420p10le", transfer
-        stream.color_primaries = ColorPrimaries.BT2020
+        stream.codec_context.pix_fmt, stream.codec_context.color_trc = "yuv420p10le", transfer
+        stream.codec_context.color_primaries = ColorPrimaries.BT2020
         file.mux(stream.encode(frame) + stream.encode())
 
     assert np.abs(read_sweep(tmp_path / "a.mov").frames - np.arange(256)).max() <= 2
@@ -100,10 +100,10 @@ def test_grey_levels_do_not_step_when_a_coloured_mark_appears(planes, full_range
     levels = np.random.default_rng(0).integers(0, 256, shape)
     with av.open(tmp_path / "a.mkv", "w") as file:
         stream = file.add_stream("ffv1", rate=25, width=shape[1], height=shape[0], pix_fmt=planes)
-        stream.color_range = 1 + full_range
+        stream.codec_context.color_range = 1 + full_range
         for mark in (128, 250):
             frame = av.VideoFrame(*shape[::-1], planes)
-            frame.color_range = stream.color_range
+            frame.color_range = stream.codec_context.color_range
             for plane, values in zip(frame.planes, (levels, 128, 128), strict=True):
                 rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
                 rows[:, : plane.width] = values

@@ -188,6 +188,8 @@ def test_pictures_of_colours_with_one_brightness_stay_apart(mode, name, tmp_path
     if mode != "L":
         for page in pages:
             page.putpalette([0, 0, 0, 0, 0, 0, 255, 255, 0, 255, 0, 255], "RGBA")
+            if (mode, name) == ("P", "a.tif"):  # a TIFF's palette has no opacity
+                page.putpalette([0, 0, 0, 0, 0, 255, 0, 255, 0])
     pages = [page.convert(mode) for page in pages]
     if name == "folder":
         (tmp_path / name).mkdir()

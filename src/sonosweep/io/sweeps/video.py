@@ -28,7 +28,7 @@ from sonosweep.io.sweeps.loading import (
     with_times,
 )
 
-_NO_TIMESTAMPS = cast(int, av.format.Flags.no_timestamps.value)  # as in bare H.264
+_NO_TIMESTAMPS = av.format.Flags.no_timestamps.value  # as in bare H.264
 _MAX_THREADS = 16  # each holds frames of its own, and FFmpeg advises no more
 _BYTE_PLANES = ("gray", "yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p")
 
@@ -42,7 +42,7 @@ def read_video(path: Path, options: ReadOptions) -> Sweep:
 def read_video_stream(file: BinaryIO, path: Path, options: ReadOptions) -> Sweep:
     """Read the video in an open file. `path` is for messages."""
     with _opened(file, path) as (container, stream):
-        check_limits(1, (max(stream.height, 1), max(stream.width, 1)))
+        check_limits(1, (max(stream.codec_context.height, 1), max(stream.codec_context.width, 1)))
         aspect = float(stream.sample_aspect_ratio or 1)
         is_timed = not container.format.flags & _NO_TIMESTAMPS
         coded_s, count = _survey(container, stream)
@@ -58,8 +58,9 @@ def read_video_stream(file: BinaryIO, path: Path, options: ReadOptions) -> Sweep
         shown_s.clear()
         reformatter = VideoReformatter()
         with _opened(file, path) as video:
-            video[1].thread_type = "FRAME" if len(numbers) > 1 else "NONE"
-            video[1].thread_count = min(thread_count(), _MAX_THREADS)
+            decoder = video[1].codec_context
+            decoder.thread_type = "FRAME" if len(numbers) > 1 else "NONE"
+            decoder.thread_count = min(thread_count(), _MAX_THREADS)
             for number, frame in zip(range(numbers[-1] + 1), _frames(*video), strict=False):
                 shown_s.append(frame.time)
                 if number in numbers:
