@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
+import sonosweep
 from sonosweep import Sweep, Trajectory, compound, simulate
 from sonosweep.core.flow import Flow
 from sonosweep.core.region import Region
 from sonosweep.core.sharing import Shareable
-from sonosweep.core.strokes import sharp_steps
+from sonosweep.core.strokes import mean_frame, sharp_steps
 from sonosweep.io.sweeps.colour import grey_without_overlays
+from sonosweep.report.overlay import without_text
 from sonosweep.report.pictures import region_png
 from sonosweep.screen.region import find_region
 from sonosweep.simulation import stepped_path
@@ -268,3 +270,52 @@ def test_the_quick_first_test_clears_no_frame_in_which_the_search_finds_text(tis
 
     assert np.array_equal(quick, [masks(still) for still in stills])
     assert 5 < sum(mask.all() for mask in quick) < 19
+
+
+def folds(seed):
+    """Two kinds of tissue, folded into each other in a skull, equally sharp in all directions."""
+    waves = cv2.GaussianBlur(np.random.default_rng(seed).normal(size=SHAPE), (0, 0), 2.5)
+    radius = np.hypot((X - 100) / 0.8, Y - 100)
+    head = np.where(radius < 70, 90 + 70 * np.tanh(3 * waves / waves.std()), 0)
+    return (head + 255 * np.exp(-(((radius - 77) / 2) ** 2))).clip(0, 255).astype(np.uint8)
+
+
+def hidden_on(picture):
+    return np.isnan(without_text(sonosweep.Image(picture, np.eye(3))).array)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_folds_of_a_slice_are_not_taken_for_text(seed):
+    assert not masks(folds(seed)[None]).all()  # as a frame of ultrasound, it would be
+    assert not hidden_on(folds(seed)).any()
+
+
+@pytest.mark.parametrize("name", ["FatMRISlice.png", "BrainT1SliceBorder20.png"])
+def test_a_real_mri_slice_loses_nothing_but_a_name_in_its_corner(data, name):
+    picture = cv2.imread(data / "locate" / name, cv2.IMREAD_GRAYSCALE)
+    ink = letters(at=(4, 2), shape=picture.shape)
+
+    assert not hidden_on(picture).any()
+    assert hidden_on(written(picture, ink))[ink > 0.2].all()
+
+
+@pytest.mark.parametrize("font", FONTS)
+def test_a_name_beside_the_folds_of_a_slice_is_hidden(font):
+    ink = letters(font, at=(4, 202), shape=(240, 200))
+
+    assert hidden_on(written(np.pad(folds(0), ((0, 40), (0, 0))), ink))[ink > 0.2].all()
+
+
+def test_a_picture_of_ultrasound_is_searched_as_closely_as_a_frame(tissue):
+    stills = [written(tissue[0], opacity * letters()) for opacity in np.linspace(0.1, 0.7, 7)]
+
+    assert all(np.array_equal(hidden_on(still), ~masks(still[None])[0]) for still in stills)
+
+
+def test_a_mean_frame_is_numpy_s():
+    frames = np.random.default_rng(0).integers(0, 256, (20, 30, 41), np.uint8)
+    mean = np.empty((11, 33), np.uint8)
+
+    mean_frame(frames, np.arange(1, 20, 3), 5, 8, mean)
+
+    assert mean == pytest.approx(frames[1::3, 5:16, 8:].mean(axis=0), abs=0.5)

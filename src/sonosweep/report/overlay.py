@@ -10,8 +10,7 @@ from scipy import ndimage
 from sonosweep.core.arrays import Floats
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.image import Image
-from sonosweep.core.region import Region
-from sonosweep.core.sharing import Shareable
+from sonosweep.core.printed_text import text_on
 from sonosweep.core.sweep import grey_levels
 from sonosweep.registration.inputs import as_volume, in_space
 from sonosweep.registration.result import Location
@@ -100,16 +99,18 @@ def _planes(low: Floats, high: Floats) -> list[tuple[int, int]]:
 def without_text(image: Image, fill: float = np.nan) -> Image:
     """A picture from elsewhere may be a scanner's screen, so its lines of text are filled in.
 
-    A volume is no screen, and the sharp folds of an MRI would pass for letters.
+    A volume is no screen, and is returned as it is.
     """
     plane = np.squeeze(image.array)
     if plane.ndim != 2:
         return image
     values = np.nan_to_num(plane.astype(float), posinf=0, neginf=0)
-    whole = Region(mask=np.ones(plane.shape, bool), mm_from_px=np.eye(2))
-    grey = np.ascontiguousarray(grey_levels(values, values.min(), values.max()))
-    shown = Shareable(grey[None], whole).mask(0).reshape(image.shape)
-    return image if shown.all() else replace(image, array=np.where(shown, image.array, fill))
+    boxes = text_on(grey_levels(values, values.min(), values.max()))
+    shown = np.ones(plane.shape, bool)
+    for box in boxes:
+        shown[box] = False
+    filled = np.where(shown.reshape(image.shape), image.array, fill)
+    return replace(image, array=filled) if boxes else image
 
 
 def _box(image: Image) -> tuple[Floats, Floats]:
