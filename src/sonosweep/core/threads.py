@@ -4,14 +4,43 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ContextDecorator, ExitStack
 from contextvars import copy_context
+from threading import Lock
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from sonosweep.core.errors import InputError
 from sonosweep.core.progress import counted
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class _SerialBlas(ContextDecorator):
+    """Keeps BLAS to one thread, since its idle ones spin beside ours after each large product.
+
+    The setting is the process's, so the first of overlapping calls makes it and the last undoes it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._limit, self._calls = Lock(), ExitStack(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._calls:
+                self._limit.enter_context(threadpool_limits(1, "blas"))
+            self._calls += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if not self._calls:
+                self._limit.close()
+
+
+serial_blas = _SerialBlas()
 
 
 def thread_count() -> int:

@@ -19,6 +19,7 @@ from sonosweep.core.geometry import (
 from sonosweep.core.orientation import sensor_from_frame
 from sonosweep.core.status import FrameStatus
 from sonosweep.core.sweep import Sweep
+from sonosweep.core.threads import serial_blas
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.io.poses.matrices import same_scale
 from sonosweep.probe.probe import Probe, describe, other_transducer, transducer_of
@@ -32,6 +33,7 @@ _MAX_REPEATS = 0.005
 
 
 @checked
+@serial_blas
 def calibrate(
     scans: Sweep | PathName | Sequence[Sweep | PathName],
     *,

@@ -10,7 +10,7 @@ import numpy as np
 from sonosweep.core.arguments import PathName, checked, take
 from sonosweep.core.errors import InputError, require_positive
 from sonosweep.core.findings import Finding, FindingCode, of_sweep
-from sonosweep.core.threads import thread_map
+from sonosweep.core.threads import serial_blas, thread_map
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.io.ownership import spares_inputs
 from sonosweep.volume.labels.labels import Structure, same_structures
@@ -43,6 +43,7 @@ _EXACT_POSES = Finding(
 
 @checked
 @spares_inputs
+@serial_blas
 def measure(
     sweep: SweepSource | Sequence[SweepSource],
     poses: PoseSource | Sequence[PoseSource | None] | None = None,

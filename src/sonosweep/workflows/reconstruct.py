@@ -14,7 +14,7 @@ from sonosweep.core.display import Displayed
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding
 from sonosweep.core.sweep import Sweep
-from sonosweep.core.threads import thread_map
+from sonosweep.core.threads import serial_blas, thread_map
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.io.atomic import whole_outputs
@@ -101,6 +101,7 @@ class Reconstruction(Displayed):
 
 @checked
 @spares_inputs
+@serial_blas
 def reconstruct(
     sweep: SweepSource | Sequence[SweepSource],
     output: PathName,

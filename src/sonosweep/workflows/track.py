@@ -10,6 +10,7 @@ from sonosweep.core.arguments import PathName, checked, take
 from sonosweep.core.errors import InputError
 from sonosweep.core.spelling import with_flags
 from sonosweep.core.sweep import Sweep
+from sonosweep.core.threads import serial_blas
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.core.trajectory import Trajectory
 from sonosweep.probe.probe import Probe
@@ -22,6 +23,7 @@ from sonosweep.workflows.reference import placer
 
 
 @checked
+@serial_blas
 def track(
     sweep: SweepSource, probe: Probe | PathName | None = None, **evidence: Unpack[TrackKeywords]
 ) -> Trajectory:

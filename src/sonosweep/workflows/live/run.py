@@ -14,6 +14,7 @@ from sonosweep.core.errors import InputError, require_positive
 from sonosweep.core.region import Region
 from sonosweep.core.spelling import with_flags
 from sonosweep.core.sweep import Sweep
+from sonosweep.core.threads import serial_blas
 from sonosweep.io.atomic import check_outputs, nearest_existing, whole_outputs, writing_to
 from sonosweep.io.igtl.sockets import Address
 from sonosweep.io.ownership import spares_inputs
@@ -45,6 +46,7 @@ class LiveKeywords(MotionKeywords, VolumeKeywords):
 
 @checked
 @spares_inputs
+@serial_blas
 def live(
     source: str | int,
     output: PathName,
