@@ -14,6 +14,8 @@ import sonosweep
 from benchmarks.tables import print_table
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.tracked_sweep import TrackedSweep
+from sonosweep.outlining.find import from_drawn, from_seed
+from sonosweep.outlining.outlines import Outlines
 from sonosweep.simulation import (
     CLINICAL,
     Ellipsoid,
@@ -23,12 +25,8 @@ from sonosweep.simulation import (
     tissue,
     vessel,
 )
-from sonosweep.workflows.outline import (
-    Outlines,
-    follow_outlines,
-    measure_outlines,
-    outline_from_seed,
-)
+from sonosweep.volume.labels.labels import cut_outline
+from sonosweep.workflows.outline import measure_outlines
 
 CLINIC = {**CLINICAL, "shape": (200, 200), "attenuation_db_per_mm": 0.3}
 # The scanner, the echoes in dB, the radius in mm, and the shape.
@@ -88,14 +86,15 @@ def clicked(case: Case, rng: np.random.Generator) -> Outlines:
     frame = frames[int(len(frames) * rng.uniform(1 / 3, 2 / 3))]
     depth = ndimage.distance_transform_edt(case.inside[frame])
     row, col = rng.choice(np.argwhere(depth > depth.max() / 2))
-    return outline_from_seed(case.scan, (frame, col, row))
+    return from_seed(case.scan, (frame, col, row))
 
 
 def followed(case: Case, rng: np.random.Generator) -> Outlines:
     """From true outlines at about 30, 50 and 70% of the way through the structure."""
     frames = np.flatnonzero(case.inside.any(axis=(1, 2)))
     drawn = frames[(len(frames) * rng.uniform([0.25, 0.45, 0.65], [0.35, 0.55, 0.75])).astype(int)]
-    return follow_outlines(case.scan, drawn, case.inside[drawn])
+    outlines = [cut_outline(case.inside[frame], int(frame), (0, 0)) for frame in drawn]
+    return from_drawn(case.scan, outlines, np.zeros(0, int))
 
 
 def missed(case: Case, rng: np.random.Generator) -> Outlines:
@@ -107,7 +106,7 @@ def missed(case: Case, rng: np.random.Generator) -> Outlines:
     places = transform_points(case.scan.trajectory.poses[frame], in_frame)
     in_balls = [transform_points(shape.ball_from_world, places) for shape in case.shapes]
     row, col = rng.choice(pixels[np.linalg.norm(in_balls, axis=-1).min(axis=0) > 1])
-    return outline_from_seed(case.scan, (frame, col, row))
+    return from_seed(case.scan, (frame, col, row))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from scipy.spatial.transform import Rotation
 
 from sonosweep import Region, Sweep, Trajectory, measure
 from sonosweep.core.uncertainty import Uncertainty
+from sonosweep.outlining.find import from_drawn
+from sonosweep.volume.labels.labels import cut_outline
 
 SHAPE, PIXEL_MM = (100, 120), 0.25
 CENTRE = np.array([15.0, 12.0, 12.0])
@@ -117,3 +119,10 @@ if __name__ == "__main__":
     for trial in interval_trial(200, (2, 6, 12), seed=2024).values():
         line = "{:.0f} outlines: error {:.1%}, held {:.1%}, half width {:.1%}"
         print(line.format(*trial.mean(axis=0)))  # noqa: T201
+
+
+def followed(scan, frames, masks):
+    """The outlines that follow from masks on some frames. An empty one bounds the structure."""
+    given = sorted(zip(map(int, frames), masks, strict=True), key=lambda pair: pair[0])
+    outlines = [cut_outline(mask > 0, frame, (0, 0)) for frame, mask in given if mask.any()]
+    return from_drawn(scan, outlines, np.array([n for n, mask in given if not mask.any()], int))

@@ -6,15 +6,17 @@ from functools import cache
 
 import numpy as np
 import pytest
+from drawn import followed
 from scipy import ndimage
 
 import sonosweep
 from sonosweep import InputError
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.outlining.cut import best_solid
+from sonosweep.outlining.find import from_seed
 from sonosweep.simulation import Ellipsoid, Phantom, handheld_path, stepped_path, vessel
 from sonosweep.workflows.inputs import as_scan
-from sonosweep.workflows.outline import follow_outlines, measure_outlines, outline_from_seed
+from sonosweep.workflows.outline import measure_outlines
 
 MIDDLE = (15, 15, 10)  # frame 25, column 100, row 100
 PATHS = {
@@ -56,7 +58,7 @@ def test_the_cut_follows_edges_and_spans_a_gap_in_them():
 def test_the_beam_neither_shrinks_a_dark_nodule_nor_swells_a_bright_one(echo_db):
     scan, inside = scanned(shape := nodule(echo_db))
 
-    outlines = outline_from_seed(scan, (22, 112, 92))
+    outlines = from_seed(scan, (22, 112, 92))
 
     found = measure_outlines(scan, outlines)
     low, high = found.interval_ml
@@ -72,7 +74,7 @@ def test_the_poses_decide_and_not_the_order_of_the_frames(path):
     frame = int(inside.sum(axis=(1, 2)).argmax())
     row, col = ndimage.center_of_mass(inside[frame])
 
-    outlines = outline_from_seed(scan, (frame, col, row))
+    outlines = from_seed(scan, (frame, col, row))
 
     assert measure_outlines(scan, outlines).volume_ml == pytest.approx(shape.volume_ml, rel=0.08)
     assert dice(outlines, inside) > 0.92
@@ -83,7 +85,7 @@ def test_pixels_need_not_be_square():
     sweep = sonosweep.Sweep(scan.sweep.frames[:, :, ::2], (0.3, 0.15), mask=np.ones((200, 100)))
     scan = as_scan(sweep, sonosweep.Trajectory(poses=scan.trajectory.poses))
 
-    found = measure_outlines(scan, outline_from_seed(scan, (25, 50, 100)))
+    found = measure_outlines(scan, from_seed(scan, (25, 50, 100)))
 
     assert found.volume_ml == pytest.approx(shape.volume_ml, rel=0.06)
 
@@ -93,7 +95,7 @@ def test_a_seed_near_an_end_finds_the_whole():
     frame = int(np.flatnonzero(inside.any(axis=(1, 2)))[3])
     row, col = ndimage.center_of_mass(inside[frame])
 
-    assert dice(outline_from_seed(scan, (frame, col, row)), inside) > 0.94
+    assert dice(from_seed(scan, (frame, col, row)), inside) > 0.94
 
 
 def test_a_horseshoe_is_found_from_one_of_its_arms():
@@ -101,13 +103,13 @@ def test_a_horseshoe_is_found_from_one_of_its_arms():
     places = [(15 + 6 * np.sin(turn), 15, 8 + 6 * np.cos(turn)) for turn in turns]
     scan, inside = scanned(*(Ellipsoid(at, (3, 3, 3), -22, label=1) for at in places))
 
-    assert dice(outline_from_seed(scan, (21, 60, 100)), inside) > 0.92
+    assert dice(from_seed(scan, (21, 60, 100)), inside) > 0.92
 
 
 def test_a_lumen_is_followed_to_both_ends_of_the_sweep():
     scan, inside = scanned(replace(vessel(MIDDLE, 3, turn_deg=(5, 25, 0), pulse=0), label=1))
 
-    outlines = outline_from_seed(scan, (25, 100, 100))
+    outlines = from_seed(scan, (25, 100, 100))
 
     lumen = measure_outlines(scan, outlines, vessel=True).vessel
     assert outlines.frames.tolist() == list(range(51))
@@ -125,7 +127,7 @@ def test_a_lumen_is_followed_through_a_tight_narrowing():
     frames = (scan.sweep.frames + 255 / 60 * 10 * np.log10(power)).clip(0)
     scan = replace(scan, sweep=replace(scan.sweep, frames=frames))
 
-    found = measure_outlines(scan, outline_from_seed(scan, (6, 100, 100)), vessel=True)
+    found = measure_outlines(scan, from_seed(scan, (6, 100, 100)), vessel=True)
 
     assert found.vessel.diameter_mm.min() == pytest.approx(2, abs=0.3)
     assert found.outlined_frames == 51
@@ -134,12 +136,12 @@ def test_a_lumen_is_followed_through_a_tight_narrowing():
 def test_memory_grows_with_the_structure_and_not_the_clip():
     scan, _ = scanned(nodule(-30))
     frames, peaks = scan.sweep.frames, []
-    outline_from_seed(scan, (25, 100, 100))  # which may compile
+    from_seed(scan, (25, 100, 100))  # which may compile
     for count in (51, 600):
         sweep = replace(scan.sweep, frames=frames[np.arange(count).clip(max=50)], times_s=None)
         poses = sonosweep.Trajectory(poses=stepped_path(count, 0.4))
         tracemalloc.start()
-        outline_from_seed(TrackedSweep(sweep, poses, scan.region), (25, 100, 100))
+        from_seed(TrackedSweep(sweep, poses, scan.region), (25, 100, 100))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
 
@@ -150,20 +152,20 @@ def test_a_cyst_behind_a_thin_wall_is_left_out():
     beside = Ellipsoid((24.5, 15, 10), (3.5, 3.5, 3.5), -25)
     scan, inside = scanned(Ellipsoid(MIDDLE, (5, 5, 5), -25, label=1), beside)
 
-    assert dice(outline_from_seed(scan, (25, 100, 100)), inside) > 0.94
+    assert dice(from_seed(scan, (25, 100, 100)), inside) > 0.94
 
 
 @pytest.mark.parametrize("seed", [(25, 100, 100), (10, 60, 140), (40, 150, 50)])
 def test_plain_speckle_is_refused(seed):
     with pytest.raises(InputError, match="No structure can be outlined"):
-        outline_from_seed(scanned()[0], seed)
+        from_seed(scanned()[0], seed)
 
 
 def test_a_shadow_is_refused():
     scan, _ = scanned(Ellipsoid((15, 6, 10), (4, 2, 5), 8, shadow_db_per_mm=8))
 
     with pytest.raises(InputError, match="shadow"):
-        outline_from_seed(scan, (25, 100, 100))
+        from_seed(scan, (25, 100, 100))
 
 
 def test_a_blank_clip_is_refused():
@@ -171,14 +173,14 @@ def test_a_blank_clip_is_refused():
     blank = replace(scan, sweep=replace(scan.sweep, frames=0 * scan.sweep.frames))
 
     with pytest.raises(InputError, match="No clear edge"):
-        outline_from_seed(blank, (25, 100, 100))
+        from_seed(blank, (25, 100, 100))
 
 
 @pytest.mark.parametrize("frames", [[25], [19, 25, 31], [14, 36]])
 def test_outlines_are_followed_to_the_ends_of_a_faint_nodule(frames):
     scan, inside = scanned(shape := nodule(-8))
 
-    outlines = follow_outlines(scan, np.array(frames), inside[frames])
+    outlines = followed(scan, np.array(frames), inside[frames])
 
     low, high = measure_outlines(scan, outlines).interval_ml
     assert low < shape.volume_ml < high
@@ -190,7 +192,7 @@ def test_a_faint_nodule_does_not_spread_into_a_clearer_neighbour():
     beside = Ellipsoid((22, 15, 14), (5, 2.5, 2.5), -9)
     scan, inside = scanned(beside, Ellipsoid(MIDDLE, (5, 4.5, 5), -4.5, label=1))
 
-    outlines = follow_outlines(scan, np.array([19, 25, 30]), inside[[19, 25, 30]])
+    outlines = followed(scan, np.array([19, 25, 30]), inside[[19, 25, 30]])
 
     assert not outlines.mask(35)[:, 160:].any()
 
@@ -199,7 +201,7 @@ def test_outlines_that_are_drawn_wide_are_followed_wide():
     scan, inside = scanned(nodule(-30))
     wide = ndimage.distance_transform_edt(~inside, (0.4, 0.15, 0.15)) < 0.5
 
-    outlines = follow_outlines(scan, np.array([19, 25, 31]), wide[[19, 25, 31]])
+    outlines = followed(scan, np.array([19, 25, 31]), wide[[19, 25, 31]])
 
     assert outlines.mask(22).sum() == pytest.approx(wide[22].sum(), rel=0.05)
     assert outlines.edge_sd_mm > 0.2
@@ -208,7 +210,7 @@ def test_outlines_that_are_drawn_wide_are_followed_wide():
 def test_without_an_edge_the_drawn_shape_holds_and_is_doubted():
     inside, frames = scanned(nodule(-30))[1], [15, 20, 25, 30, 35]
 
-    outlines = follow_outlines(scanned()[0], np.array(frames), inside[frames])
+    outlines = followed(scanned()[0], np.array(frames), inside[frames])
 
     assert dice(outlines, inside) > 0.85
     assert "unclear_edge" in [each.code for each in outlines.findings]
@@ -217,22 +219,18 @@ def test_without_an_edge_the_drawn_shape_holds_and_is_doubted():
 def test_an_empty_frame_ends_the_structure():
     scan, inside = scanned(nodule(-30))
 
-    outlines = follow_outlines(scan, np.array([30, 22]), [0 * inside[30], inside[22]])
+    outlines = followed(scan, np.array([30, 22]), [0 * inside[30], inside[22]])
 
     assert outlines.frames[-1] in (28, 29)
     assert outlines.frames[0] <= np.flatnonzero(inside.any(axis=(1, 2)))[1]
 
 
-def test_corrected_outlines_keep_their_doubt():
-    scan, inside = scanned(nodule(-30))
-    outlines = replace(outline_from_seed(scan, (25, 100, 100)), edge_sd_mm=0.5)
+def test_the_doubt_about_an_edge_counts_over_the_whole_surface():
+    scan, _ = scanned(nodule(-30))
+    outlines = replace(from_seed(scan, (25, 100, 100)), edge_sd_mm=0.5)
 
-    corrected = outlines.corrected(np.array([25, 26]), np.array([inside[25], inside[0]]))
-
-    assert np.array_equal(corrected.mask(25), inside[25])
-    assert 26 not in corrected.frames
     area_mm2 = 4 * np.pi * 5.3**2
-    sd_ml = measure_outlines(scan, corrected).sd_ml["outlines"]
+    sd_ml = measure_outlines(scan, outlines).sd_ml["outlines"]
     assert sd_ml == pytest.approx(0.5 * area_mm2 / 1000, rel=0.3)
 
 
@@ -244,29 +242,20 @@ def test_a_stray_mark_is_refused_or_doubted(box):
     masks[0][box] = True
 
     try:
-        assert follow_outlines(scanned()[0], np.array([0]), masks).findings
+        assert followed(scanned()[0], np.array([0]), masks).findings
     except InputError as error:
         assert "cannot be followed" in str(error)  # noqa: PT017
 
 
-@pytest.mark.parametrize(
-    ("frames", "shape", "words"),
-    [
-        ([3], (1, 20, 20), "shape"),
-        ([51], (1, 200, 200), "from 0 to 50"),
-        ([3, 3], (2, 200, 200), "must differ"),
-        ([], (0, 200, 200), "no outline"),
-    ],
-)
-def test_masks_that_do_not_fit_are_refused(frames, shape, words):
-    with pytest.raises(InputError, match=words):
-        follow_outlines(scanned()[0], np.array(frames), np.ones(shape, bool))
+def test_there_must_be_an_outline_to_follow():
+    with pytest.raises(InputError, match="no outline"):
+        followed(scanned()[0], [], [])
 
 
 def test_a_real_tumour_has_about_the_volume_that_its_author_expects(data):
     scan = as_scan(data / "tracked" / "tumour.nrrd", data / "tracked" / "tumour.poses.csv")
 
-    found = measure_outlines(scan, outline_from_seed(scan, (125, 165, 100)))
+    found = measure_outlines(scan, from_seed(scan, (125, 165, 100)))
 
     assert 0.15 < found.volume_ml < 0.22
     assert found.interval_ml[1] > 0.175
@@ -278,7 +267,7 @@ def test_a_real_artery_is_followed_past_the_vein_beside_it(data):
     centres = {2: (192, 98), 10: (163, 84), 16: (139, 87), 21: (95, 89), 27: (67, 84)}
     masks = [np.hypot((cols - col) / 24, (rows - row) / 20) < 1 for col, row in centres.values()]
 
-    outlines = follow_outlines(scan, np.array(list(centres)), np.array(masks))
+    outlines = followed(scan, np.array(list(centres)), np.array(masks))
 
     areas = [outlines.mask(frame).sum() for frame in range(2, 28)]
     assert np.median(areas) == pytest.approx(masks[0].sum(), rel=0.15)
@@ -289,4 +278,4 @@ def test_the_shadow_of_a_real_bone_is_refused(data):
     scan = as_scan(data / "tracked" / "neck.nrrd", data / "tracked" / "neck.poses.csv")
 
     with pytest.raises(InputError, match="shadow"):
-        outline_from_seed(scan, (19, 110, 200))
+        from_seed(scan, (19, 110, 200))

@@ -5,18 +5,20 @@ from functools import cache
 
 import numpy as np
 import pytest
+from drawn import followed
 from scipy import ndimage
 
 import sonosweep
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.outlining.block import points_mm
 from sonosweep.outlining.field import field_around
+from sonosweep.outlining.find import from_seed
 from sonosweep.outlining.guide import Guide
 from sonosweep.outlining.parts import holds_another
 from sonosweep.simulation import Phantom, stepped_path
 from sonosweep.volume.grid import VoxelGrid
 from sonosweep.volume.labels.labels import cut_outline
-from sonosweep.workflows.outline import follow_outlines, measure_outlines, outline_from_seed
+from sonosweep.workflows.outline import measure_outlines
 
 VOXEL_MM = 0.4, 0.15, 0.15
 Z, Y, X = (step * at for step, at in zip(VOXEL_MM, np.ogrid[:51, :200, :200], strict=True))
@@ -47,7 +49,7 @@ def ml(inside):
 
 
 def measured(scan, seed):
-    return measure_outlines(scan, outline_from_seed(scan, seed))
+    return measure_outlines(scan, from_seed(scan, seed))
 
 
 def test_the_allowance_for_the_beam_does_not_overshoot():
@@ -80,7 +82,7 @@ def test_a_shadow_that_touches_a_nodule_is_left_out():
     inside = ball(15, 13, 9, 5.5)
     shadow = (np.hypot(X - 15, Z - 15.2) < 1.8) & (Y > 5)
 
-    outlines = outline_from_seed(painted(-12.0 * (inside | shadow)), (22, 100, 87))
+    outlines = from_seed(painted(-12.0 * (inside | shadow)), (22, 100, 87))
 
     assert not outlines.mask(38)[150:].any()
 
@@ -102,9 +104,9 @@ def test_a_fainter_streak_from_a_nodule_is_left_out(is_drawn):
     scan = painted(np.where(inside, -20.0, -9.0 * streak))
 
     if is_drawn:
-        outlines = follow_outlines(scan, frames, inside[frames])
+        outlines = followed(scan, frames, inside[frames])
     else:
-        outlines = outline_from_seed(scan, (16, 100, 100))
+        outlines = from_seed(scan, (16, 100, 100))
 
     assert measure_outlines(scan, outlines).volume_ml == pytest.approx(ml(inside), rel=0.08)
 

@@ -15,16 +15,17 @@ from sonosweep.core.findings import Finding
 from sonosweep.core.geometry import transform_points
 from sonosweep.core.spelling import with_flags
 from sonosweep.io.images.outlines import write_outlines
-from sonosweep.outlining.find import from_drawn
+from sonosweep.outlining.find import from_drawn, from_seed
+from sonosweep.outlining.outlines import Outlines
 from sonosweep.volume.volumetry.measure import Distance, LabelVolume
 from sonosweep.volume.volumetry.sections import Outline
 from sonosweep.workflows.measure import measure
-from sonosweep.workflows.outline import Outlines, measure_outlines, outline_from_seed
+from sonosweep.workflows.outline import measure_outlines
 
 
 def grown(result: Reconstructed, seed: Mark) -> dict[str, Any]:
     """The outlines round a point, and the doubts about them."""
-    return _for_the_page(result, outline_from_seed(result.scan, in_sweep(result, seed)), ())
+    return _for_the_page(result, from_seed(result.scan, in_sweep(result, seed)), ())
 
 
 def followed(result: Reconstructed, structure: NamedStructure) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from sonosweep.calibration.scan import trend
 from sonosweep.core.arrays import Floats
-from sonosweep.core.geometry import invert, transform_points
+from sonosweep.core.geometry import steps_between, transform_points
 from sonosweep.speckle.measurements import PairMeasurements
 
 _CANDIDATES = np.arange(-15, 15.01, 0.1)
@@ -18,7 +18,7 @@ def find_delay(measured: PairMeasurements, poses: Floats) -> float:
     as in-plane motion. The delay is the shift at which they agree best.
     """
     centre_mm = np.append(measured.centres_mm.mean(axis=0), 0)
-    steps_mm = transform_points(invert(poses[:-1]) @ poses[1:], [centre_mm])[:, 0] - centre_mm
+    steps_mm = transform_points(steps_between(poses), [centre_mm])[:, 0] - centre_mm
     track_mm = np.cumsum(np.vstack([np.zeros(3), steps_mm]), axis=0)
     chosen = measured.nearest
     ends = measured.numbers[measured.pairs[chosen]]

@@ -8,8 +8,8 @@ from scipy.ndimage import gaussian_filter1d
 from sonosweep.core.arrays import Floats
 from sonosweep.core.geometry import (
     MIRROR_SIGNS,
-    invert,
     rotvec_translation_from_pose,
+    steps_between,
     transform_points,
 )
 from sonosweep.probe.beam import Beam
@@ -66,7 +66,7 @@ class CalibrationScan:
         """The poses' twists between the nodes, at a point (x, y) of frame space."""
         assert self.poses is not None
         poses, at_mm = self.poses[self.prepared.numbers], np.append(at_mm, 0)
-        moves = invert(poses[:-1]) @ poses[1:]
+        moves = steps_between(poses)
         return np.column_stack(
             [
                 rotvec_translation_from_pose(moves)[:, :3],

@@ -67,6 +67,11 @@ def poses_at(poses: Floats, places: Floats) -> Floats:
     )
 
 
+def steps_between(poses: Floats) -> Floats:
+    """Each pose but the first, in the space of the one before: (n - 1, 4, 4)."""
+    return np.asarray(invert(poses[:-1]) @ poses[1:])
+
+
 def compose_steps(steps: Floats) -> Floats:
     """The running product of motions, each in the space of the one before: (n, 4, 4).
 

@@ -11,11 +11,6 @@ def from_first(poses: Floats) -> Floats:
     return np.asarray(invert(poses[0]) @ poses)
 
 
-def from_previous(poses: Floats) -> Floats:
-    """Each pose but the first, in the space of the frame before: (frames - 1, 4, 4)."""
-    return np.asarray(invert(poses[:-1]) @ poses[1:])
-
-
 def forwards_from_first(poses: Floats, points_mm: Floats) -> Floats:
     """The poses in the first frame's space, mirrored if need be so that net travel is to +z."""
     relative = from_first(poses)

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sonosweep.core.arrays import Floats, Ints
-from sonosweep.core.geometry import transform_points
+from sonosweep.core.geometry import steps_between, transform_points
 from sonosweep.core.region import Region
 from sonosweep.evaluation.errors import (
     frame_errors_mm,
-    from_previous,
     path_length_mm,
     point_errors_mm,
 )
@@ -54,7 +53,7 @@ def score(found: Floats, true: Floats, region: Region, landmarks: Landmarks | No
     path_mm = path_length_mm(true, region.points_mm)
     found_mm, true_mm = length_mm(found, region), length_mm(true, region)
     final_mm = float(point_errors_mm(found[-1], true[-1], region.centre_mm[None])[0])
-    overall, stepwise = (found[1:], true[1:]), (from_previous(found), from_previous(true))
+    overall, stepwise = (found[1:], true[1:]), (steps_between(found), steps_between(true))
     return Scores(
         error_mm=float(errors.mean()),
         max_error_mm=float(errors.max()),

@@ -1,12 +1,12 @@
 """A structure's outlines on the frames, with the doubt about them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from sonosweep.core.arrays import Bools, Ints
 from sonosweep.core.findings import Finding
-from sonosweep.volume.labels.labels import EdgeDoubt, Structure, cut_outline
+from sonosweep.volume.labels.labels import EdgeDoubt, Structure
 from sonosweep.volume.volumetry.sections import Outline
 
 
@@ -46,15 +46,6 @@ class Outlines:
             if each.frame == frame:
                 mask[each.window] = each.mask
         return mask
-
-    def corrected(self, frames: Ints, masks: Bools) -> "Outlines":
-        """These outlines with others on some frames, and the same doubt. An empty mask erases."""
-        pieces = {each.frame: each for each in self.pieces}
-        for frame, mask in zip(map(int, frames), masks, strict=True):
-            pieces.pop(frame, None)
-            if mask.any():
-                pieces[frame] = cut_outline(np.asarray(mask, bool), frame, (0, 0))
-        return replace(self, pieces=tuple(pieces[frame] for frame in sorted(pieces)))
 
     def structure(self, label: int, name: str | None = None) -> Structure:
         """The outlines as a label to measure or to save."""

@@ -14,6 +14,7 @@ from sonosweep.tracking.apparent import ApparentMotion, lever_arms
 from sonosweep.tracking.parameters import PARAMETERS
 
 BLOCK_RANGES = 4  # errors are independent over this many times the farthest measurable distance
+_MOST_BLOCKS = 64
 _SWAY_ERROR, _MAX_SWAY_ERROR = 0.25, 0.03  # simulated
 _TAIL_FROM, _MAX_HASTE_SD = 1.25, 0.4  # in safe steps: where the correlation has halved
 
@@ -32,9 +33,9 @@ class BandErrors:
     unevenness: float
 
 
-def travel_blocks(travel_mm: Floats, block_mm: float, fewest: int = 4, most: int = 64) -> Bools:
+def travel_blocks(travel_mm: Floats, block_mm: float, fewest: int = 4) -> Bools:
     """Split steps into blocks of equal travel, about `block_mm` long: (blocks, steps)."""
-    count = int(np.clip(travel_mm.sum() / block_mm, fewest, most))
+    count = int(np.clip(travel_mm.sum() / block_mm, fewest, _MOST_BLOCKS))
     middles_mm = np.cumsum(travel_mm) - travel_mm / 2
     block = np.minimum(middles_mm / (travel_mm.sum() + 1e-9) * count, count - 1).astype(int)
     return np.asarray(block == np.unique(block)[:, None])

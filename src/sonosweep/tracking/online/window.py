@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from sonosweep.core.arrays import Bytes, Floats
-from sonosweep.core.geometry import adjoint, invert, pose_from_rotvec_translation
+from sonosweep.core.geometry import adjoint, invert, pose_from_rotvec_translation, steps_between
 from sonosweep.core.region import Region
 from sonosweep.core.status import FrameStatus
 from sonosweep.probe.model import SpeckleModel
@@ -128,7 +128,7 @@ class Window:
         if self.nodes[anchor].placed is None:
             self.nodes[anchor].placed = replace(last, status=status[anchor])
         poses = last.pose @ invert(found.poses[anchor]) @ found.poses
-        along_mm = (invert(poses[:-1]) @ poses[1:] @ np.append(self.region.centre_mm, 1))[:, 2]
+        along_mm = (steps_between(poses) @ np.append(self.region.centre_mm, 1))[:, 2]
 
         # What the modes add in each step, in the world. Its steady part persists; the rest walks.
         added = np.diff(adjoint(poses) @ found.uncertainty.modes.transpose(1, 2, 0), axis=0)

@@ -12,6 +12,7 @@ from sonosweep.core.geometry import (
     point_jacobian,
     pose_from_rotvec_translation,
     rotvec_translation_from_pose,
+    steps_between,
     transform_points,
 )
 from sonosweep.core.region import Region
@@ -45,7 +46,7 @@ class DeformationBasis:
     @classmethod
     def of(cls, trajectory: Trajectory, region: Region) -> "DeformationBasis":
         poses, own = trajectory.poses, trajectory.uncertainty
-        steps = np.concatenate([poses[:1], invert(poses[:-1]) @ poses[1:]])
+        steps = np.concatenate([poses[:1], steps_between(poses)])
         rigid = np.zeros((6, len(poses), 6))
         rigid[:, 0] = np.diag(_RIGID_SD)
         if own is None:

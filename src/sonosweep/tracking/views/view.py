@@ -14,6 +14,7 @@ from sonosweep.core.geometry import (
     invert,
     pose_from_rotvec_translation,
     rotvec_translation_from_pose,
+    steps_between,
 )
 from sonosweep.tracking.views.stack import Stack, Thumbnails
 
@@ -101,7 +102,7 @@ class View:
 
 def steps_of(poses: Floats) -> Floats:
     """The twist from each pose to the next: (n - 1, 6)."""
-    return rotvec_translation_from_pose(invert(poses[:-1]) @ poses[1:])
+    return rotvec_translation_from_pose(steps_between(poses))
 
 
 def travel(steps: Floats) -> Floats:

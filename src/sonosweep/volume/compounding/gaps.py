@@ -6,7 +6,7 @@ import numpy as np
 
 from sonosweep.core.arrays import Bools, Floats
 from sonosweep.core.findings import Finding, FindingCode
-from sonosweep.core.geometry import invert, transform_points
+from sonosweep.core.geometry import steps_between, transform_points
 from sonosweep.core.region import Region
 from sonosweep.core.status import FrameStatus
 from sonosweep.core.trajectory import Trajectory
@@ -23,7 +23,7 @@ def widest_gaps_mm(poses: Floats, blind: Bools, region: Region, max_gap_mm: floa
     `blind` marks the pairs between which contact was lost. Frames that jump sideways or turn
     sharply are not neighbours at all.
     """
-    steps = invert(poses[:-1]) @ poses[1:]
+    steps = steps_between(poses)
     slides = transform_points(steps, region.centre_mm[None])[:, 0, :2] - region.centre_mm[:2]
     beside = np.linalg.norm(slides, axis=1) <= 2 * max_gap_mm
     parallel = steps[:, 2, 2] >= math.cos(_MAX_TURN_RAD)
@@ -36,7 +36,7 @@ def gap_findings(trajectory: Trajectory, region: Region, max_gap_mm: float) -> t
     frames = np.flatnonzero(trajectory.usable)
     poses = trajectory.poses[frames]
     blind = np.diff(np.cumsum(np.equal(trajectory.status, FrameStatus.NO_CONTACT))[frames]) > 0
-    steps = invert(poses[:-1]) @ poses[1:]
+    steps = steps_between(poses)
     gaps_mm = abs(transform_points(steps, hull_mm(region))[..., 2]).max(axis=1)
     left_open = np.flatnonzero(gaps_mm > widest_gaps_mm(poses, blind, region, max_gap_mm) + 1e-6)
     if not len(left_open):
