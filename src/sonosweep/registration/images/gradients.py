@@ -31,19 +31,25 @@ def structure_tensor(grid: SampledImage, bin_mm: float) -> list[SampledImage]:
 
 
 @kernel
-def _row_slopes(values: Singles, z: int, y: int, spacing: Floats, out: Singles) -> None:
-    """Central differences, (3, cols). An unknown or missing neighbour takes the node's value."""
-    planes, rows, cols = values.shape
-    here = values[z, y]
+def _plane_slopes(values: Singles, z: int, spacing: Floats, out: Singles) -> None:
+    """Central differences, (3, nodes). An unknown or missing neighbour takes the node's value."""
+    planes, _, cols = values.shape
+    here = values[z].ravel()
     _differences(here[:-2], here[1:], here[2:], spacing[0], out[0, 1:])
-    _differences(here[:1], here, here[1:], spacing[0] / 2, out[0])
-    _differences(here[-2:-1], here[-1:], here[-1:], spacing[0] / 2, out[0, cols - 1 :])
-    _differences(
-        values[z, max(y - 1, 0)], here, values[z, min(y + 1, rows - 1)], spacing[1], out[1]
-    )
-    _differences(
-        values[max(z - 1, 0), y], here, values[min(z + 1, planes - 1), y], spacing[2], out[2]
-    )
+    for first in range(0, len(here), cols):  # the ends of a row have one neighbour
+        for at, other in (
+            (first, first + (cols > 1)),
+            (first + cols - 1, first + max(cols - 2, 0)),
+        ):
+            slope = (here[other] - here[at]) * (other - at) / spacing[0]
+            out[0, at] = slope if here[other] == here[other] else 0 * here[at]
+    _differences(here[: -2 * cols], here[cols:], here[2 * cols :], spacing[1], out[1, cols:])
+    down = cols * (len(here) > cols)
+    _differences(here[:cols], here, here[down:], spacing[1], out[1])
+    last = here[-cols:]
+    _differences(here[-cols - down :][:cols], last, last, spacing[1], out[1, -cols:])
+    before, after = values[max(z - 1, 0)].ravel(), values[min(z + 1, planes - 1)].ravel()
+    _differences(before, here, after, spacing[2], out[2])
 
 
 @kernel
@@ -60,13 +66,12 @@ def _differences(
 @kernel
 def _magnitudes(values: Singles, spacing: Floats) -> Singles:
     planes, rows, cols = values.shape
-    result, d = np.empty((planes, rows, cols), np.float32), np.empty((3, cols), np.float32)
+    result, d = np.empty((planes, rows * cols), np.float32), np.empty((3, rows * cols), np.float32)
     for z in range(planes):
-        for y in range(rows):
-            _row_slopes(values, z, y, spacing, d)
-            for x in range(cols):
-                result[z, y, x] = np.sqrt(d[0, x] * d[0, x] + d[1, x] * d[1, x] + d[2, x] * d[2, x])
-    return result
+        _plane_slopes(values, z, spacing, d)
+        for n in range(rows * cols):
+            result[z, n] = np.sqrt(d[0, n] * d[0, n] + d[1, n] * d[1, n] + d[2, n] * d[2, n])
+    return result.reshape(values.shape)
 
 
 @kernel
@@ -74,30 +79,27 @@ def _tensors(values: Singles, spacing: Floats, bins: Ints, weak: float) -> Singl
     planes, rows, cols = values.shape
     entries, floor = 6 if planes > 1 else 3, np.float32(weak)
     result = np.empty((entries, planes // bins[2], rows // bins[1], cols // bins[0]), np.float32)
-    d, sums = np.empty((3, cols), np.float32), np.empty((entries, cols), np.float32)
+    d, sums = np.empty((3, rows * cols), np.float32), np.empty((entries, rows * cols), np.float32)
+    weights, line = np.empty(rows * cols, np.float32), np.empty(cols, np.float32)
     for k in range(result.shape[1]):
-        for j in range(result.shape[2]):
-            sums[:] = 0
-            for z in range(k * bins[2], (k + 1) * bins[2]):
-                for y in range(j * bins[1], (j + 1) * bins[1]):
-                    _row_slopes(values, z, y, spacing, d)
-                    for x in range(cols):
-                        length = np.sqrt(
-                            d[0, x] * d[0, x] + d[1, x] * d[1, x] + d[2, x] * d[2, x] + floor
-                        )
-                        d[0, x], d[1, x], d[2, x] = (
-                            d[0, x] / length,
-                            d[1, x] / length,
-                            d[2, x] / length,
-                        )
-                    for entry in range(entries):
-                        first, second = d[ENTRIES[entry][0]], d[ENTRIES[entry][1]]
-                        for x in range(cols):
-                            sums[entry, x] += first[x] * second[x]
+        sums[:] = 0
+        for z in range(k * bins[2], (k + 1) * bins[2]):
+            _plane_slopes(values, z, spacing, d)
+            for n in range(len(weights)):
+                weights[n] = np.float32(1) / (d[0, n] ** 2 + d[1, n] ** 2 + d[2, n] ** 2 + floor)
             for entry in range(entries):
+                first, second = d[ENTRIES[entry][0]], d[ENTRIES[entry][1]]
+                for n in range(len(weights)):
+                    sums[entry, n] += first[n] * second[n] * weights[n]
+        for entry in range(entries):
+            for j in range(result.shape[2]):
+                line[:] = 0
+                for y in range(j * bins[1], (j + 1) * bins[1]):
+                    for x in range(np.uint64(cols)):
+                        line[x] += sums[entry, np.uint64(y * cols) + x]
                 for i in range(result.shape[3]):
                     total = np.float32(0)
                     for x in range(np.uint64(i * bins[0]), np.uint64((i + 1) * bins[0])):
-                        total += sums[entry, x]
+                        total += line[x]
                     result[entry, k, j, i] = total / (bins[0] * bins[1] * bins[2])
     return result
