@@ -208,7 +208,8 @@ def cut(
         pose[:-1, -1] = centre - pose[:-1, :dimensions] @ shape[::-1] * spacing / 2
         coarse = _indices(image, pose, tuple(n // 4 + 1 for n in shape), 4 * spacing)
         seen = ndimage.map_coordinates(image.array, coarse, float, order=0, cval=np.nan)
-        if np.isfinite(seen).all() and np.mean(seen > low + 0.08 * (high - low)) > 0.7:
+        on_tissue = np.mean(seen > low + 0.08 * (high - low)) > 0.7
+        if np.isfinite(seen).all() and (on_tissue or min(shape) <= 16):
             return _values(image, pose, shape), pose, centre
         side_mm *= 0.9995  # so that a small image still yields a part
 
