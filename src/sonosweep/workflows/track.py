@@ -124,7 +124,7 @@ def track_sweeps(sweeps: list[Sweep], evidence: MotionEvidence) -> list[TrackedS
     options += [TrackingOptions(probe=probe, has_other_views=True)] * len(evidence.views)
     names = _numbered("sweep", len(sweeps)) + _numbered("crossing view", len(evidence.views))
     for (name, view), (other, again) in combinations(zip(names, views, strict=True), 2):
-        if np.array_equal(view.frames, again.frames):
+        if len(view) == len(again) and all(map(np.array_equal, view.frames, again.frames)):
             raise InputError(
                 f"{name.capitalize()} and {other} are the same clip.", "Give each once."
             )

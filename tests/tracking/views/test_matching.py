@@ -92,7 +92,7 @@ def test_the_pull_leads_back_to_the_true_place():
     for shift_mm in np.eye(3):
         moved = pose_from_rotvec_translation([0, 0, 0, *shift_mm]) @ QUARTER_TURN @ poses
 
-        pull = Comparison.of(fixed, poses, moving, moved).pulls.sum(axis=0)
+        pull = Comparison.of(fixed, poses, moving, moved, (1, 1)).pulls.sum(axis=0)
 
         assert -pull @ shift_mm > 0.85 * np.linalg.norm(pull)
 

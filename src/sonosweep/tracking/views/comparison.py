@@ -34,17 +34,19 @@ class Comparison:
         fixed_poses: Floats,
         moving: Stack,
         moving_poses: Floats,
-        tiles: tuple[int, int] = (1, 1),
+        tiles: tuple[int, int] | None = None,
     ) -> "Comparison":
-        """The poses are those of each stack's keys, in one world. They may hold a strain."""
+        """The poses are those of each stack's keys, in one world. They may hold a strain.
+
+        Without `tiles`, only the correlation and the samples are summed, which is much quicker.
+        """
         stride = 2 if len(moving.keys) > 1 else 1
-        sums = np.zeros((len(moving.keys), *tiles, _SUMS))
+        sums = np.zeros((len(moving.keys), *(tiles or (1, 1)), _SUMS))
         between = np.linalg.inv(fixed_poses) @ moving_poses[:, None]
         spans = np.zeros_like(moving_poses)
         spans[1:-1] = np.linalg.solve(moving_poses[1:-1], moving_poses[2:] - moving_poses[:-2])
-        _sum_tiles(
-            fixed.values, fixed.grid, moving.values, moving.grid, between, spans, stride, sums
-        )
+        views = fixed.values, fixed.grid, moving.values, moving.grid
+        _sum_tiles(*views, between, spans, stride, tiles is not None, sums)
         return cls(sums, fixed, moving, stride)
 
     @cached_property
@@ -140,20 +142,16 @@ def correlations(sums: Floats) -> Floats:
 
 
 @kernel
-def _read(slab: Singles, grid: Floats, x: float, y: float) -> tuple[float, float, float]:
-    """The value at a point and its slopes along x and y."""
-    u, v = (x - grid[0]) / grid[2], (y - grid[1]) / grid[3]
-    if not (0 <= u < slab.shape[1] - 1 and 0 <= v < slab.shape[0] - 1):
+def _read(slabs: Singles, key: int, u: float, v: float) -> tuple[float, float, float]:
+    """The value at a column and a row, and its slopes along both."""
+    if not (0 <= u < slabs.shape[2] - 1 and 0 <= v < slabs.shape[1] - 1):
         return np.nan, 0.0, 0.0
-    col, row = int(u), int(v)
-    u, v = u - col, v - row
-    upper, lower = slab[row, col + 1] - slab[row, col], slab[row + 1, col + 1] - slab[row + 1, col]
-    top, bottom = slab[row, col] + u * upper, slab[row + 1, col] + u * lower
-    return (
-        top + v * (bottom - top),
-        (upper + v * (lower - upper)) / grid[2],
-        (bottom - top) / grid[3],
-    )
+    col, row, one = np.uint64(u), np.uint64(v), np.uint64(1)
+    u, v = u - int(u), v - int(v)
+    top, bottom = slabs[key, row, col], slabs[key, row + one, col]
+    upper, lower = slabs[key, row, col + one] - top, slabs[key, row + one, col + one] - bottom
+    top, bottom = top + u * upper, bottom + u * lower
+    return top + v * (bottom - top), upper + v * (lower - upper), bottom - top
 
 
 @kernel
@@ -183,6 +181,7 @@ def _sum_tiles(
     between: Floats,
     spans: Floats,
     stride: int,
+    with_slopes: bool,
     sums: Floats,
 ) -> None:
     """Find the two fixed slabs between which each moving sample lies, and blend them.
@@ -191,10 +190,13 @@ def _sum_tiles(
     """
     count, rows, cols = moving.shape
     last, near = len(fixed) - 2, 0
+    left, top, per_x, per_y = fixed_grid[0], fixed_grid[1], 1 / fixed_grid[2], 1 / fixed_grid[3]
+    tile_rows = np.arange(rows) * sums.shape[1] // rows
     for key in range(count):
         to, span = between[key], spans[key]
         for col in range(key % stride, cols, stride):
             x = moving_grid[0] + col * moving_grid[2]
+            tiles = sums[key, :, col * sums.shape[2] // cols]
             for row in range(col // stride % stride, rows, stride):
                 b, y = moving[key, row, col], moving_grid[1] + row * moving_grid[3]
                 if np.isnan(b):
@@ -211,31 +213,33 @@ def _sum_tiles(
                 if before < 0 or after >= 0:
                     continue
                 a0, x0, y0 = _read(
-                    fixed[near],
-                    fixed_grid,
-                    to[near, 0, 0] * x + to[near, 0, 1] * y + to[near, 0, 3],
-                    to[near, 1, 0] * x + to[near, 1, 1] * y + to[near, 1, 3],
+                    fixed,
+                    near,
+                    (to[near, 0, 0] * x + to[near, 0, 1] * y + to[near, 0, 3] - left) * per_x,
+                    (to[near, 1, 0] * x + to[near, 1, 1] * y + to[near, 1, 3] - top) * per_y,
                 )
                 a1, x1, y1 = _read(
-                    fixed[far],
-                    fixed_grid,
-                    to[far, 0, 0] * x + to[far, 0, 1] * y + to[far, 0, 3],
-                    to[far, 1, 0] * x + to[far, 1, 1] * y + to[far, 1, 3],
+                    fixed,
+                    far,
+                    (to[far, 0, 0] * x + to[far, 0, 1] * y + to[far, 0, 3] - left) * per_x,
+                    (to[far, 1, 0] * x + to[far, 1, 1] * y + to[far, 1, 3] - top) * per_y,
                 )
                 share = before / (before - after)
                 a = a0 + share * (a1 - a0)
                 if np.isnan(a):
                     continue
+                tile = tile_rows[row]
+                tiles[tile, _COUNT] += 1
+                tiles[tile, _AA] += a * a
+                tiles[tile, _BB] += b * b
+                tiles[tile, _AB] += a * b
+                if not with_slopes:
+                    continue
                 across = (a1 - a0) / max(before - after, 0.5 * fixed_grid[2])
-                slopes = x0 + share * (x1 - x0), y0 + share * (y1 - y0), across
-                tile = sums[key, row * sums.shape[1] // rows, col * sums.shape[2] // cols]
-                tile[_COUNT] += 1
-                tile[_AA] += a * a
-                tile[_BB] += b * b
-                tile[_AB] += a * b
-                tile[_X] += x
-                tile[_Y] += y
-                tile[_KEY] += near + share
+                slopes = (x0 + share * (x1 - x0)) * per_x, (y0 + share * (y1 - y0)) * per_y, across
+                tiles[tile, _X] += x
+                tiles[tile, _Y] += y
+                tiles[tile, _KEY] += near + share
                 own = _slopes(moving, moving_grid, span, key, row, col)
                 own_across = 0.0
                 for i in range(3):
@@ -247,8 +251,8 @@ def _sum_tiles(
                     else:
                         own_across += own[i] * axis[2]
                     for j in range(3):
-                        tile[_PULL + j] += pull * axis[j]
-                        tile[_GG + 3 * i + j] += slopes[i] * slopes[j]
-                tile[_ALONG + _AA] += across * across
-                tile[_ALONG + _BB] += own_across * own_across
-                tile[_ALONG + _AB] += across * own_across
+                        tiles[tile, _PULL + j] += pull * axis[j]
+                        tiles[tile, _GG + 3 * i + j] += slopes[i] * slopes[j]
+                tiles[tile, _ALONG + _AA] += across * across
+                tiles[tile, _ALONG + _BB] += own_across * own_across
+                tiles[tile, _ALONG + _AB] += across * own_across

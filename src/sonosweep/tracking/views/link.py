@@ -82,7 +82,7 @@ def places(fixed: View, moving: View) -> Iterator[list[Place]]:
         starts = crossing_starts(fixed, moving, index, _STARTS)
         if not moving.is_still:
             slabs = _distinct(_refined(starts, COARSE, 6))[:_EXTENDED]
-            starts = [_extended(each.arrangement) for each in slabs]
+            starts = thread_map(_extended, [each.arrangement for each in slabs])
             starts += parallel_starts(fixed, moving, index, _PARALLEL_STARTS)
         best = _distinct(_refined(starts, COARSE, 10))[:_FINALISTS]
         found = _distinct([*found, *_refined([each.arrangement for each in best], MEDIUM, 6)])
