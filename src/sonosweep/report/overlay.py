@@ -14,7 +14,7 @@ from sonosweep.core.printed_text import text_on
 from sonosweep.core.sweep import grey_levels
 from sonosweep.registration.inputs import as_volume, in_space
 from sonosweep.registration.result import Location
-from sonosweep.report.figures import png_bytes
+from sonosweep.report.figures import GREYS, png_bytes
 
 _PIXELS = 400  # along the longer side of a panel
 _SQUARES = 8
@@ -138,5 +138,5 @@ def _cut(image: Image, world_from_plane: Floats, first_mm: Floats, last_mm: Floa
 
 def _show(axes: Axes, values: Floats, first_mm: Floats, last_mm: Floats) -> None:
     extent = (first_mm[0], last_mm[0], last_mm[1], first_mm[1])
-    axes.imshow(values, cmap="gray", vmin=0, vmax=1, extent=extent)
+    axes.imshow(values, cmap=GREYS, vmin=0, vmax=1, extent=extent)
     axes.set_axis_off()

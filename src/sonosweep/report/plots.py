@@ -4,7 +4,7 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, rc_context
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from numpy.typing import NDArray
@@ -25,9 +25,8 @@ from sonosweep.report.batch import Batch
 from sonosweep.report.calibration import draw_probe
 from sonosweep.report.charts import STATUS_COLOURS
 from sonosweep.report.errors import draw_errors
-from sonosweep.report.figures import png_bytes
+from sonosweep.report.figures import GREYS, png_bytes
 from sonosweep.report.overlay import draw_overlay, overlay_rows, without_text
-from sonosweep.report.pictures import UNSCANNED_BGR
 from sonosweep.report.vessel import draw_vessel
 from sonosweep.screen.region import find_region
 from sonosweep.volume.volume import Volume
@@ -37,7 +36,6 @@ from sonosweep.volume.volumetry.vessel import Vessel
 
 _FRAMES_SHOWN = 4
 _WIDTH_IN, _ROW_IN = 12.5, 3.6
-_GREYS = colormaps["gray"].with_extremes(bad=f"#{bytes(UNSCANNED_BGR[::-1]).hex()}")
 _VERDICT_COLOURS = {"good": "tab:green", "caution": "tab:orange", "poor": "tab:red"}
 
 
@@ -128,10 +126,9 @@ def _draw_image(image: Image, figure: FigureBase) -> None:
 def _show(
     axes: Axes, plane: NDArray[Any], spacing: Any, limits: Any, corner: tuple[int, int] = (0, 0)
 ) -> None:
-    """Pixels that are not to be shown are NaN, and blue, since black would pass for fluid."""
     left, top = (np.array(corner) - 0.5) * spacing
     right, bottom = np.array([left, top]) + np.multiply(plane.shape[::-1], spacing)
-    axes.imshow(plane, _GREYS, vmin=limits[0], vmax=limits[1], extent=(left, right, bottom, top))
+    axes.imshow(plane, GREYS, vmin=limits[0], vmax=limits[1], extent=(left, right, bottom, top))
 
 
 @_draw.register

@@ -165,7 +165,7 @@ def _is_drawn(values: FlowPicture, sharp: Bools, stroke: int) -> bool:
     if np.count_nonzero(area) > _RECTANGULAR * cols * rows:
         block = values[top : top + rows, left : left + cols].astype(np.int16)
         steps = (abs(block - np.median(block, axis, keepdims=True)) for axis in (0, 1))
-        return bool(min(np.quantile(each, 0.8) for each in steps) <= _FLAT)
+        return any(np.count_nonzero(each <= _FLAT) >= 0.8 * each.size for each in steps)
     hull = cv2.fillConvexPoly(np.zeros(area.shape, np.uint8), cv2.convexHull(points), (1,))
     is_strokes = not morph(area, cv2.MORPH_ERODE, 5 * stroke).any()
     is_letters = is_strokes and sharp.sum() < _SOLID * cv2.countNonZero(hull)
