@@ -6,16 +6,25 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator, ExitStack
 from contextvars import copy_context
+from functools import cache
 from threading import Lock
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from sonosweep.core.errors import InputError
 from sonosweep.core.progress import counted
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    """Those with threads of their own. Finding them takes milliseconds."""
+    import scipy.linalg  # noqa: F401 (it has a BLAS beside NumPy's)
+
+    return ThreadpoolController()
 
 
 class _SerialBlas(ContextDecorator):
@@ -30,7 +39,7 @@ class _SerialBlas(ContextDecorator):
     def __enter__(self) -> None:
         with self._lock:
             if not self._calls:
-                self._limit.enter_context(threadpool_limits(1, "blas"))
+                self._limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
             self._calls += 1
 
     def __exit__(self, *_: object) -> None:

@@ -11,6 +11,7 @@ from sonosweep.core.arrays import Floats
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding, of_sweep
 from sonosweep.core.geometry import transform_points
+from sonosweep.core.threads import serial_blas
 from sonosweep.core.tracked_sweep import TrackedSweep
 from sonosweep.volume.compounder import Blending, Compounder
 from sonosweep.volume.compounding.gaps import gap_findings
@@ -32,6 +33,7 @@ from sonosweep.workflows.options import BlendingKeywords, VolumeOptions
 
 
 @checked
+@serial_blas
 def compound(
     sweep: SweepSource | Sequence[SweepSource],
     trajectory: PoseSource | Sequence[PoseSource | None] | None = None,

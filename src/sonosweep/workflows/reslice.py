@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from sonosweep.core.arguments import PathName, checked, take
 from sonosweep.core.errors import InputError
+from sonosweep.core.threads import serial_blas
 from sonosweep.io.atomic import whole_file
 from sonosweep.io.images.write import VOLUME_SUFFIXES, write_image
 from sonosweep.io.ownership import spares_inputs
@@ -24,6 +25,7 @@ _SUFFIXES = (".png", *VOLUME_SUFFIXES)
 
 @checked
 @spares_inputs
+@serial_blas
 def reslice(
     sweep: SweepSource,
     poses: PoseSource | None = None,
