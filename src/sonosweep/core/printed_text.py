@@ -4,8 +4,6 @@ Where no beam has blurred the tissue, as in an MRI slice, folds have upright str
 as letters do. But print is in one ink, and that ink stops above and below the line.
 """
 
-from itertools import product
-
 import cv2
 import numpy as np
 
@@ -13,7 +11,7 @@ from sonosweep.core.arrays import Bytes
 from sonosweep.core.lettering import Where, cells_of, find_text
 from sonosweep.core.strokes import halved
 
-# How much rougher a picture is down its columns than along its rows. Stills of 19 B-mode clips have
+# How much rougher a picture is down its columns than along its rows. Stills of 21 B-mode clips have
 # 1.3 or more, and all but one of 140 MRI slices and micrographs 1.2 or less.
 _BEAM_BLUR = 1.25
 _ROUGHEST = 20  # grey levels: a few hard edges must not outvote the texture
@@ -43,16 +41,25 @@ def _is_blurred_sideways(picture: Bytes) -> bool:
 def _holds_print(box: Bytes) -> bool:
     """Whether some ink, light or dark, makes a word of thin strokes in a low band of rows."""
     while min(box.shape) >= 2 * _ROWS:
-        for light, share in product((box, 255 - box), np.arange(1, _INKS + 1) / (_INKS + 1)):
-            ink = (light > light.min() + share * np.ptp(light)).view(np.uint8)
-            thin = ink & (_morphed(light, cv2.MORPH_TOPHAT, 1, _STROKE_PX) > _CONTRAST)
-            starts = (thin > np.roll(thin, 1, axis=1)).view(np.uint8)
-            counts = cv2.boxFilter(starts, -1, (_WORD_PX, 1), normalize=False, borderType=0)
-            words = _morphed(counts, cv2.MORPH_ERODE, _ROWS, 1) >= _STROKES
-            inked_rows = _morphed(ink, cv2.MORPH_DILATE, 1, _WORD_PX)
-            if (words > _morphed(inked_rows, cv2.MORPH_OPEN, _LINE_PX, 1)).any():
-                return True
+        if _has_word(box) or _has_word(255 - box):
+            return True
         box = halved(np.ascontiguousarray(box))
+    return False
+
+
+def _has_word(picture: Bytes) -> bool:
+    """Of light letters at this one size."""
+    thin = _morphed(picture, cv2.MORPH_TOPHAT, 1, _STROKE_PX) > _CONTRAST
+    for level in np.linspace(picture.min(), picture.max(), _INKS + 2)[1:-1]:
+        ink = (picture > level).view(np.uint8)
+        starts = ((ink & thin) > np.roll(ink & thin, 1, axis=1)).view(np.uint8)
+        counts = cv2.boxFilter(
+            starts, -1, (_WORD_PX, 1), normalize=False, borderType=cv2.BORDER_CONSTANT
+        )
+        words = _morphed(counts, cv2.MORPH_ERODE, _ROWS, 1) >= _STROKES
+        inked_rows = _morphed(ink, cv2.MORPH_DILATE, 1, _WORD_PX)
+        if (words > _morphed(inked_rows, cv2.MORPH_OPEN, _LINE_PX, 1)).any():
+            return True
     return False
 
 

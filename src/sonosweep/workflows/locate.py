@@ -15,6 +15,7 @@ from sonosweep.core.arguments import PathName, checked
 from sonosweep.core.errors import InputError
 from sonosweep.core.findings import Finding, FindingCode
 from sonosweep.core.image import Image
+from sonosweep.core.threads import serial_blas
 from sonosweep.io.atomic import whole_outputs
 from sonosweep.io.images.itk import from_sitk, itk_memory, to_sitk
 from sonosweep.io.images.read import ImageSource, read_pixels
@@ -35,6 +36,7 @@ OUTPUTS = ("result.json", "transform.tfm", "resampled.nrrd", "overlay.png", "con
 
 
 @checked
+@serial_blas
 def locate(
     part: ImageSource,
     full: ImageSource,

@@ -33,21 +33,16 @@ def structure_tensor(grid: SampledImage, bin_mm: float) -> list[SampledImage]:
 @kernel
 def _plane_slopes(values: Singles, z: int, spacing: Floats, out: Singles) -> None:
     """Central differences, (3, nodes). An unknown or missing neighbour takes the node's value."""
-    planes, _, cols = values.shape
+    planes, rows, cols = values.shape
     here = values[z].ravel()
     _differences(here[:-2], here[1:], here[2:], spacing[0], out[0, 1:])
-    for first in range(0, len(here), cols):  # the ends of a row have one neighbour
-        for at, other in (
-            (first, first + (cols > 1)),
-            (first + cols - 1, first + max(cols - 2, 0)),
-        ):
-            slope = (here[other] - here[at]) * (other - at) / spacing[0]
-            out[0, at] = slope if here[other] == here[other] else 0 * here[at]
-    _differences(here[: -2 * cols], here[cols:], here[2 * cols :], spacing[1], out[1, cols:])
-    down = cols * (len(here) > cols)
-    _differences(here[:cols], here, here[down:], spacing[1], out[1])
-    last = here[-cols:]
-    _differences(here[-cols - down :][:cols], last, last, spacing[1], out[1, -cols:])
+    for y in range(rows):
+        above, below = values[z, max(y - 1, 0)], values[z, min(y + 1, rows - 1)]
+        _differences(above, values[z, y], below, spacing[1], out[1, y * cols :])
+        for x, beside in ((0, min(1, cols - 1)), (cols - 1, max(cols - 2, 0))):  # a row's ends
+            own, other = values[z, y, x], values[z, y, beside]
+            rise = (other if other == other else own) - own
+            out[0, y * cols + x] = rise * (beside - x) / spacing[0]
     before, after = values[max(z - 1, 0)].ravel(), values[min(z + 1, planes - 1)].ravel()
     _differences(before, here, after, spacing[2], out[2])
 

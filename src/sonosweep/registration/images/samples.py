@@ -45,8 +45,7 @@ class Samples:
     @cached_property
     def radius_mm(self) -> float:
         """The RMS distance of the points from their origin."""
-        # No BLAS dot product: a long one wakes threads that then spin for the whole search.
-        return float(np.sqrt(np.square(self.points_mm).sum() / len(self.points_mm)))
+        return float(np.sqrt(np.vdot(self.points_mm, self.points_mm) / len(self.points_mm)))
 
     @cached_property
     def levelled(self) -> Singles:
