@@ -53,6 +53,13 @@ def even(level, poses, **facts):
     return scanned(np.full((len(poses), *SHAPE), level), poses, **facts)
 
 
+def followed(scan, frames, masks):
+    """The outlines that follow from masks on some frames. An empty one bounds the structure."""
+    given = sorted(zip(map(int, frames), masks, strict=True), key=lambda pair: pair[0])
+    outlines = [cut_outline(mask > 0, frame, (0, 0)) for frame, mask in given if mask.any()]
+    return from_drawn(scan, outlines, np.array([n for n, mask in given if not mask.any()], int))
+
+
 def scale_error(poses, share, step_sd_mm=0.0):
     """The uncertainty of an elevation scale, and of each step along z."""
     modes, steps = np.zeros((1, len(poses), 6)), np.zeros((len(poses), 6, 6))
@@ -119,10 +126,3 @@ if __name__ == "__main__":
     for trial in interval_trial(200, (2, 6, 12), seed=2024).values():
         line = "{:.0f} outlines: error {:.1%}, held {:.1%}, half width {:.1%}"
         print(line.format(*trial.mean(axis=0)))  # noqa: T201
-
-
-def followed(scan, frames, masks):
-    """The outlines that follow from masks on some frames. An empty one bounds the structure."""
-    given = sorted(zip(map(int, frames), masks, strict=True), key=lambda pair: pair[0])
-    outlines = [cut_outline(mask > 0, frame, (0, 0)) for frame, mask in given if mask.any()]
-    return from_drawn(scan, outlines, np.array([n for n, mask in given if not mask.any()], int))

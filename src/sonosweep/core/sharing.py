@@ -37,9 +37,9 @@ class _Line(NamedTuple):
 class Shareable:
     """The scanned pixels of frames, (frames, rows, cols), less the lines of text in each.
 
-    Every output takes its pixels from here. One frame will do; with its neighbours, fainter text is
-    found. A frame is searched once, when it is first asked for, and must not change afterwards.
-    Several threads may ask at once.
+    Every output of a sweep takes its pixels from here. One frame will do; with its neighbours,
+    fainter text is found. A frame is searched once, when it is first asked for, and must not change
+    afterwards. Several threads may ask at once.
 
     >>> frames = np.full((3, 90, 200), 80, np.uint8)
     >>> _ = cv2.putText(frames[1], "ROE 1961", (40, 50), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 0)

@@ -105,12 +105,12 @@ def without_text(image: Image, fill: float = np.nan) -> Image:
     if plane.ndim != 2:
         return image
     values = np.nan_to_num(plane.astype(float), posinf=0, neginf=0)
-    boxes = text_on(grey_levels(values, values.min(), values.max()))
+    if not (boxes := text_on(grey_levels(values, values.min(), values.max()))):
+        return image
     shown = np.ones(plane.shape, bool)
     for box in boxes:
         shown[box] = False
-    filled = np.where(shown.reshape(image.shape), image.array, fill)
-    return replace(image, array=filled) if boxes else image
+    return replace(image, array=np.where(shown.reshape(image.shape), image.array, fill))
 
 
 def _box(image: Image) -> tuple[Floats, Floats]:
